@@ -1,0 +1,1 @@
+"""Frontiers, tests and the report, from results alone."""

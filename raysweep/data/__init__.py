@@ -1,0 +1,1 @@
+"""Corpora: users' files, splits, the vocabulary and the download."""

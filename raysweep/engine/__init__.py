@@ -1,0 +1,1 @@
+"""Trains many trials at once on one device."""

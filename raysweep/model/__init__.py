@@ -1,0 +1,1 @@
+"""The plain PyTorch model, greedy decoding and export."""

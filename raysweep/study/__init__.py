@@ -1,0 +1,1 @@
+"""What to run: the search space, its balanced subsets, and the trials that they make."""

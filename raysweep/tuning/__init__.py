@@ -1,0 +1,1 @@
+"""Runs trials through Ray Tune. The only package that imports Ray."""
