@@ -1,0 +1,81 @@
+"""A trial's batches. They are a function of the trial and the step, so a resumed trial sees the same ones."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raysweep.data.sampling import training_tokens
+from raysweep.engine import packing, weights
+from raysweep.engine.lexicon import Lexicon
+from raysweep.errors import RaysweepError
+from raysweep.study.trial import Trial
+
+SPAN = 500  # steps that are packed together
+_SHUFFLE, _DROPOUT = 0, 1
+
+
+class Batches(NamedTuple):
+    """All that some steps need, indexed by [step] for one trial or by [step, slot] for a cohort."""
+
+    marks: NDArray[np.int32]  # [..., rows]; see packing.mark
+    tiles: NDArray[np.int32]  # 0 in an empty slot
+    key: NDArray[np.int32]  # for dropout
+    loss_weight: NDArray[np.float32]  # one over the number of target characters
+    schedule: NDArray[np.float32]  # [..., 3]; see weights.schedule
+
+
+def side_by_side(batches: Mapping[int, Batches]) -> Batches:
+    """Put trials' batches, all of the same number of steps, into their slots."""
+    joined = []
+    for arrays in zip(*batches.values(), strict=True):
+        steps, *rest = np.max([array.shape for array in arrays], axis=0)
+        field = np.zeros((steps, max(batches) + 1, *rest), arrays[0].dtype)
+        for slot, array in zip(batches, arrays, strict=True):
+            field[:, slot][tuple(map(slice, array.shape))] = array
+        joined.append(field)
+    return Batches(*joined)
+
+
+class Feed:
+    """Shuffles the pooled tokens anew each epoch, and cuts the endless sequence into full batches."""
+
+    def __init__(self, lexicon: Lexicon, trial: Trial) -> None:
+        self._lexicon, self._trial = lexicon, trial
+        tokens = training_tokens(lexicon.corpus, trial.subset, trial.budget, trial.seed)
+        self.trained_tokens = {code: len(pairs) for code, pairs in tokens.items()}
+        pool = np.concatenate([lexicon.words[code, "train"][pairs] for code, pairs in tokens.items()])
+        self._pool = pool[pool > 0]
+        if not len(self._pool):
+            raise RaysweepError(
+                "there is no training word of at most 32 characters; check the data and the budget"
+            )
+        self._epoch: tuple[int, NDArray[np.int32]] = (-1, self._pool)
+        self._span: tuple[int, Batches] | None = None
+
+    def ahead(self, done: int) -> Batches:
+        """The batches that follow `done` steps: at least one, and the same however a trial got there."""
+        span, skip = divmod(done, SPAN)
+        if self._span is None or self._span[0] != span:
+            self._span = span, self._pack(span)
+        return Batches(*(field[skip:] for field in self._span[1]))
+
+    def _pack(self, span: int) -> Batches:
+        trial, lexicon, size = self._trial, self._lexicon, self._trial.train.batch_size
+        first, last = span * SPAN, min((span + 1) * SPAN, trial.step_cap)
+        words = self._words(first * size, last * size).reshape(-1, size)
+        marks, tiles = packing.mark(words, lexicon.sizes[words])
+        keys = np.random.default_rng([trial.stream, _DROPOUT, span]).integers(-(2**31), 2**31, SPAN, np.int32)
+        loss_weight = (1 / lexicon.target_lengths[words].sum(axis=1)).astype(np.float32)
+        schedule = weights.schedule(trial.train.lr, np.arange(first, last) + 1)
+        return Batches(marks, tiles, keys[: len(words)], loss_weight, schedule)
+
+    def _words(self, start: int, stop: int) -> NDArray[np.int32]:
+        size, pieces = len(self._pool), []
+        for epoch in range(start // size, (stop - 1) // size + 1):
+            if self._epoch[0] != epoch:
+                generator = np.random.default_rng([self._trial.stream, _SHUFFLE, epoch])
+                self._epoch = epoch, generator.permutation(self._pool)
+            pieces.append(self._epoch[1][max(start - epoch * size, 0) : stop - epoch * size])
+        return np.concatenate(pieces)

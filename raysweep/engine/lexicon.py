@@ -1,0 +1,82 @@
+"""Every word pair of a corpus that a model can learn or be tested on, as rows on the device."""
+
+from itertools import chain
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from raysweep.data.corpus import Corpus
+from raysweep.data.vocabulary import PAD, START
+from raysweep.engine.packing import TILE
+
+SplitName = Literal["train", "dev", "test"]
+SPLITS: tuple[SplitName, ...] = ("train", "dev", "test")
+
+
+class Rows(NamedTuple):
+    """The fields of packed rows. A word's source and target share its rows, and the shorter ends in PAD."""
+
+    source: Tensor
+    previous: Tensor
+    target: Tensor
+    position: Tensor
+    source_length: Tensor
+    language: Tensor
+
+
+class Lexicon:
+    """Numbers the pairs from 1 as words. A pair that the vocabulary cannot encode gets 0, the empty word."""
+
+    def __init__(self, corpus: Corpus, device: torch.device) -> None:
+        self.corpus, self.device = corpus, device
+        self.words: dict[tuple[str, SplitName], NDArray[np.int32]] = {}
+        encode = corpus.vocabulary.encode
+        # Word 0 owns cell 0, which fills every unused row: it has no target and attends to itself alone.
+        sources, targets, languages = [[PAD]], [[PAD]], [0]
+        for language, code in enumerate(corpus.vocabulary.languages):
+            for name in SPLITS:
+                pairs = getattr(corpus.languages[code], name).pairs
+                words = self.words[code, name] = np.zeros(len(pairs), np.int32)
+                for i, (raw, gold) in enumerate(pairs):
+                    source = encode(raw)
+                    target = source if gold == raw else encode(gold)
+                    if source and target:
+                        words[i] = len(sources)
+                        sources.append(source)
+                        targets.append(target)
+                        languages.append(language)
+
+        source_lengths = np.fromiter(map(len, sources), np.uint8)
+        self.target_lengths = np.fromiter(map(len, targets), np.uint8)
+        self.sizes = np.maximum(source_lengths, self.target_lengths)
+        first_cell = np.cumsum(self.sizes, dtype=np.int64) - self.sizes
+        word = np.repeat(np.arange(len(sources)), self.sizes)
+        position = np.arange(len(word)) - first_cell[word]
+
+        table = torch.zeros(len(Rows._fields), len(word), dtype=torch.int32)
+        cells = Rows(*table.numpy())
+        cells.source[position < source_lengths[word]] = np.fromiter(chain.from_iterable(sources), np.int32)
+        cells.target[position < self.target_lengths[word]] = np.fromiter(
+            chain.from_iterable(targets), np.int32
+        )
+        cells.previous[:] = np.where(position == 0, START, np.roll(cells.target, 1))
+        cells.position[:] = position
+        cells.source_length[:] = source_lengths[word]
+        cells.language[:] = np.array(languages)[word]
+
+        self.table = table.to(device)  # [fields, cells]
+        self._sizes = torch.from_numpy(self.sizes).to(device)
+        self._first_cell = torch.from_numpy(first_cell).to(device, torch.int32)
+
+    def cells(self, marks: NDArray[np.int32]) -> Tensor:
+        """For each row of `marks` (see `packing.mark`), its column of `table`."""
+        tiles = torch.from_numpy(marks).to(self.device).view(-1, TILE)
+        row = torch.arange(TILE, dtype=torch.int32, device=self.device)
+        first = (row * (tiles > 0)).cummax(1).indices
+        word, position = tiles.gather(1, first), row - first.int()
+        return torch.where(position < self._sizes[word], self._first_cell[word] + position, 0).view(
+            marks.shape
+        )

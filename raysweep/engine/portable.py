@@ -1,0 +1,166 @@
+"""The step in plain PyTorch on packed rows. It serves every shape and device, and is the fused step's oracle."""
+
+from collections.abc import Mapping
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from raysweep.data.vocabulary import END, PAD
+from raysweep.engine import dropout, weights
+from raysweep.engine.feed import Batches
+from raysweep.engine.layout import ATTENTION, Block, Layout
+from raysweep.engine.lexicon import Lexicon, Rows
+from raysweep.engine.packing import TILE
+
+
+def fastest_precision(device: torch.device) -> torch.dtype:
+    """bf16 where the hardware multiplies it natively."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_amx_tile_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+class Forward:
+    """One pass of one model over packed rows. Without a dropout key, it runs as in evaluation."""
+
+    def __init__(self, layout: Layout, flat: Tensor, fields: Tensor, key: Tensor | None) -> None:
+        self.layout, self.weights, self.rows = layout, weights.views(layout, flat), Rows(*fields)
+        self.rate = 0.0 if key is None else layout.settings.dropout
+        self.scale = 1 / (1 - self.rate)
+        rows, device = self.rows, flat.device
+        column = torch.arange(TILE, device=device)
+        # Where each row of a tile lies within each row's word: [tiles, 1, query, key].
+        within = column - (column - rows.position.view(-1, 1, TILE))[..., None]
+
+        def mask(length: Tensor) -> Tensor:
+            visible = (within >= 0) & (within < length.view(-1, 1, TILE, 1))
+            return torch.where(visible, 0.0, -torch.inf).to(flat.dtype)
+
+        self.source_mask, self.causal_mask = mask(rows.source_length), mask(rows.position + 1)
+        if key is not None:
+            self.noise = dropout.noise(layout, device)
+            sites = torch.arange(2 * len(layout.blocks), dtype=torch.int32, device=device) * dropout.SITE
+            tiles = torch.arange(len(within), dtype=torch.int32, device=device)
+            self.seeds = dropout.scramble(key + sites[:, None] + tiles)[..., None] * self.noise[:TILE]
+
+    def logits(self) -> Tensor:
+        memory = self.embed(self.rows.source)
+        for block in self.layout.encoder:
+            memory = self.block(block, memory, memory)
+        x = self.embed(self.rows.previous)
+        for block in self.layout.decoder:
+            x = self.block(block, x, memory)
+        return self.linear("output.", x).float()
+
+    def embed(self, ids: Tensor) -> Tensor:
+        tables = {"characters.weight": ids, "positions.weight": self.rows.position}
+        if self.layout.settings.language_tag:
+            tables["tags.weight"] = self.rows.language
+        # In fp32, because the backward pass adds up hundreds of rows for a common character.
+        vectors = [F.embedding(index, self.weights[name].float()) for name, index in tables.items()]
+        return sum(vectors[1:], vectors[0]).to(self.source_mask.dtype)
+
+    def linear(self, prefix: str, x: Tensor) -> Tensor:
+        return F.linear(x, self.weights[prefix + "weight"], self.weights.get(prefix + "bias"))
+
+    def block(self, block: Block, x: Tensor, memory: Tensor) -> Tensor:
+        if block.kind == "adapter":
+            hidden = self.linear(block.inner, x).relu()
+            owner = torch.arange(hidden.shape[1], device=x.device) // (self.layout.settings.adapter or 1)
+            return x + self.linear(block.outer, hidden * (owner == self.rows.language[:, None]))
+        if block.kind != "norm":
+            site = dropout.salt(block) // dropout.SITE
+            if block.kind in ATTENTION:
+                hidden = self.attend(block, x, memory, site)
+            else:
+                hidden = self.drop(self.linear(block.inner, x), site).relu_()
+            x = x + self.drop(self.linear(block.outer, hidden), site + 1)
+        return F.layer_norm(
+            x, x.shape[1:], self.weights[block.norm + "weight"], self.weights[block.norm + "bias"]
+        )
+
+    def attend(self, block: Block, x: Tensor, memory: Tensor, site: int) -> Tensor:
+        width, heads = self.layout.width, self.layout.settings.heads
+        context = memory if block.kind == "cross" else x
+        matrices, biases = (self.weights[block.inner + part].chunk(3) for part in ("weight", "bias"))
+        q, k, v = (
+            F.linear(rows, matrix, bias).view(-1, TILE, heads, width // heads).transpose(1, 2)
+            for rows, matrix, bias in zip((x, context, context), matrices, biases, strict=True)
+        )
+        mask = self.causal_mask if block.kind == "causal" else self.source_mask
+        attention = torch.add(mask, q @ k.mT, alpha=(width // heads) ** -0.5).softmax(-1)
+        if self.rate:
+            columns = self.noise[TILE : TILE + heads * TILE].view(heads, 1, TILE)
+            attention = attention * self.kept(self.seeds[site][:, None, :, None] * columns, x.dtype)
+        return (attention @ v).transpose(1, 2).reshape(x.shape)
+
+    def drop(self, x: Tensor, site: int) -> Tensor:
+        if not self.rate:
+            return x
+        return x * self.kept(self.seeds[site].view(-1, 1) * self.noise[TILE : TILE + x.shape[1]], x.dtype)
+
+    def kept(self, draws: Tensor, dtype: torch.dtype) -> Tensor:
+        return (draws >= dropout.threshold(self.rate)).to(dtype).mul_(self.scale)
+
+
+class PortableStep:
+    def __init__(
+        self, layout: Layout, lexicon: Lexicon, slots: int, precision: torch.dtype | None = None
+    ) -> None:
+        self.layout, self.lexicon = layout, lexicon
+        self.precision = precision or fastest_precision(lexicon.device)
+        self.name = f"portable {str(self.precision).removeprefix('torch.')}"
+        self.state = weights.new_state(layout, slots, lexicon.device)
+
+    def train(self, batches: Batches) -> Tensor:
+        device = self.lexicon.device
+        cells = self.lexicon.cells(batches.marks)
+        keys, loss_weights = (
+            torch.from_numpy(field).to(device) for field in (batches.key, batches.loss_weight)
+        )
+        losses = torch.zeros(*batches.tiles.shape, cells.shape[2] // TILE, device=device)
+        slots = batches.tiles[0].nonzero()[0].tolist()
+        for step, tiles in enumerate(batches.tiles.max(axis=1).tolist()):
+            flat = torch.stack([self.state[0, slot].to(self.precision) for slot in slots]).requires_grad_()
+            fields = self.lexicon.table[:, cells[step, slots, : tiles * TILE]].transpose(0, 1)
+            if len(slots) == 1:
+                loss = self._tile_losses(flat.squeeze(0), fields[0], keys[step, slots[0]])[None]
+            else:
+                loss = torch.vmap(self._tile_losses)(flat, fields, keys[step, slots])
+            loss = loss * loss_weights[step, slots, None]
+            (gradients,) = torch.autograd.grad(loss.sum(), flat)
+            losses[step, slots, :tiles] = loss.detach()
+            for slot, gradient in zip(slots, gradients, strict=True):
+                self._update(slot, gradient.float(), *batches.schedule[step, slot].tolist())
+        return losses
+
+    def _tile_losses(self, flat: Tensor, fields: Tensor, key: Tensor) -> Tensor:
+        forward = Forward(self.layout, flat, fields, key)
+        losses = F.cross_entropy(
+            forward.logits(), forward.rows.target.long(), ignore_index=PAD, reduction="none"
+        )
+        return losses.view(-1, TILE).sum(1)
+
+    def _update(self, slot: int, gradient: Tensor, decay: float, step_size: float, correction: float) -> None:
+        weight, mean, square = self.state[:, slot]
+        mean.lerp_(gradient, 1 - weights.BETA1)
+        square.lerp_(gradient.square_(), 1 - weights.BETA2)
+        spread = torch.mul(square, correction, out=gradient).sqrt_().add_(weights.EPSILON)
+        weight.mul_(decay).addcdiv_(mean, spread, value=-step_size)
+
+    @torch.no_grad()
+    def mistakes(self, cells: Mapping[int, Tensor]) -> dict[int, Tensor]:
+        """Always in fp32, like an exported model."""
+        at_once = TILE * (256 if self.lexicon.device.type == "cuda" else 16)
+        return {
+            slot: torch.cat([self._mistakes(slot, part) for part in rows.split(at_once)])
+            for slot, rows in cells.items()
+        }
+
+    def _mistakes(self, slot: int, cells: Tensor) -> Tensor:
+        forward = Forward(self.layout, self.state[0, slot], self.lexicon.table[:, cells], None)
+        target = forward.rows.target
+        return (forward.logits()[:, END:].argmax(1) + END != target) & (target != PAD)

@@ -1,0 +1,44 @@
+"""Estimates of a trial's size and cost, for planning and placement. Importing this does not import torch."""
+
+from functools import lru_cache
+from typing import Literal
+
+from raysweep.data.vocabulary import Vocabulary
+from raysweep.engine.layout import ATTENTION, Layout
+from raysweep.study.settings import ModelSettings
+from raysweep.study.trial import Trial
+
+GPU_SLOTS = 48  # trials at once past which an H100 gets no faster
+
+_ROWS_PER_WORD = 5.75  # in MultiLexNorm's batches, once packed
+_ROWS_RESERVED_PER_WORD = 10
+# From `raysweep bench`: a fixed cost per step in seconds, and sustained FLOP/s.
+_RATES = {"cpu": (0.004, 70e9), "cuda": (0.0, 150e12)}
+
+_layout = lru_cache(maxsize=256)(Layout)
+
+
+@lru_cache(maxsize=256)
+def parameters(model: ModelSettings, vocabulary: Vocabulary) -> int:
+    return sum(parameter.size for parameter in _layout(model, vocabulary).parameters.values())
+
+
+def step_flops(model: ModelSettings, vocabulary: Vocabulary, rows: float) -> float:
+    """Two operations a weight and row forward, and four backward. Looking up an embedding takes none."""
+    return 6 * rows * (parameters(model, vocabulary) - len(vocabulary) * model.width)
+
+
+def step_seconds(trial: Trial, vocabulary: Vocabulary, device: Literal["cpu", "cuda"]) -> float:
+    """Per CPU core or per H100."""
+    overhead, rate = _RATES[device]
+    return overhead + step_flops(trial.model, vocabulary, _ROWS_PER_WORD * trial.train.batch_size) / rate
+
+
+def slot_bytes(trial: Trial, vocabulary: Vocabulary) -> int:
+    """Device memory for a running trial under the portable step, which needs more than the fused one."""
+    model, layout = trial.model, _layout(trial.model, vocabulary)
+    per_row = 3 * len(vocabulary)
+    for block in layout.blocks:
+        inner = layout.units(block) if block.inner else 0
+        per_row += 4 * model.width + 2 * inner + (3 * 64 * model.heads if block.kind in ATTENTION else 0)
+    return 4 * (7 * layout.size + per_row * _ROWS_RESERVED_PER_WORD * trial.train.batch_size)
