@@ -1,0 +1,43 @@
+"""The names that spreadsheets and records give their columns, and how two columns become word pairs."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from raysweep.data.corpus import Pair
+from raysweep.data.sentence import Place
+
+RAW_NAMES = ("raw", "orig", "original", "input")
+GOLD_NAMES = ("norm", "gold", "normalized", "output")
+PREDICTION_NAMES = ("pred", *GOLD_NAMES)
+_LANGUAGE_NAMES = ("lang", "language")
+
+
+class Columns(NamedTuple):
+    raw: str | None
+    gold: str | None
+    language: str | None
+
+
+def find_columns(names: Iterable[str], gold_names: tuple[str, ...]) -> Columns:
+    """Picks the columns by name, in any case."""
+    spelling = {name.strip().lower(): name for name in names}
+
+    def first(choices: tuple[str, ...]) -> str | None:
+        return next((spelling[choice] for choice in choices if choice in spelling), None)
+
+    return Columns(first(RAW_NAMES), first(gold_names), first(_LANGUAGE_NAMES))
+
+
+def split_words(sentence: str) -> list[str]:
+    return [word for word in sentence.split(" ") if word]
+
+
+def align(raw: list[str], gold: list[str] | None, place: Place) -> list[Pair]:
+    if gold is None:
+        return [(word, "") for word in raw]
+    if len(raw) != len(gold):
+        raise place.error(
+            f"the sentence is unaligned: raw and gold have unequal lengths ({len(raw)}, {len(gold)}). "
+            "Each raw word needs one gold entry: with a space for a split, empty for a merge."
+        )
+    return list(zip(raw, gold, strict=True))
