@@ -1,4 +1,6 @@
-"""What the store holds about one trial."""
+"""What the store holds about a trial and about the plan."""
+
+from typing import Any, Literal, NamedTuple
 
 from raysweep.scoring import Counts
 from raysweep.study.settings import Frozen
@@ -24,3 +26,52 @@ class Result(Frozen):
     trained_tokens: dict[str, int]  # each language's share of the training pool, after the budget
     curve: list[Evaluation]
     provenance: dict[str, str]  # device, step, precision and library versions
+
+
+class Failure(Frozen):
+    """A trial that the last run gave up on. The next run tries it again."""
+
+    trial: Trial
+    cause: str
+    attempts: int = 1
+
+
+class WeightsRecord(Frozen):
+    size: int
+    checksum: str
+
+
+class ResultFile(Frozen):
+    result: Result
+    weights: WeightsRecord | None
+
+    @property
+    def weights_name(self) -> str | None:
+        # With the checksum in the name, two engines that finish one trial cannot cross their files.
+        return self.weights and f"{self.result.trial.id}-{self.weights.checksum}.safetensors"
+
+
+class PlannedTrial(NamedTuple):
+    id: str
+    subset: str  # codes joined by +
+    seed: int
+    repeat: int
+
+
+class LanguageRecord(Frozen):
+    digest: str  # names the language's snapshot
+    train_tokens: int
+    test_source: Literal["official", "held-out"]
+
+
+class PlanRecord(Frozen):
+    """The plan of the last run. It decides which of the stored results belong in the table."""
+
+    name: str
+    space: dict[str, Any]
+    languages: dict[str, LanguageRecord]
+    arms: dict[str, list[PlannedTrial]]
+
+    @property
+    def ids(self) -> set[str]:
+        return {trial.id for trials in self.arms.values() for trial in trials}

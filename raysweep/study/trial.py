@@ -42,5 +42,5 @@ class Trial(Frozen):
 
     @cached_property
     def stream(self) -> int:
-        """Seeds init, shuffling and dropout. Arms share it, so they pair; subsets do not, so runs are independent."""
+        """Seeds init, shuffling and dropout. Arms share it, so they pair; no two runs of an arm do."""
         return int(_digest([self.seed, self.subset, self.repeat])[:15], 16)

@@ -1,0 +1,192 @@
+"""Whole files under one root, each written atomically: on disk or, through pyarrow, in a bucket."""
+
+import errno
+import os
+import re
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
+
+from raysweep.errors import RaysweepError
+
+T = TypeVar("T")
+
+PARTIAL = ".partial"  # ends the name of a file that is still being written
+RETRY_PAUSES = (0.5, 2.0, 5.0)  # seconds, on top of the quick retries of the bucket's own client
+_LASTING_ERROR = re.compile("ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_ACCESS_KEY|SIGNATURE_DOES_NOT_MATCH")
+_ATOMIC_UPLOADS = ("s3", "gcs", "abfs")  # an object appears whole or not at all
+_PARALLEL_REQUESTS = 48
+
+
+class StoreError(RaysweepError):
+    """The sweep's storage cannot be read or written."""
+
+
+def _partial_name(name: str) -> str:
+    folder, slash, file = name.rpartition("/")
+    return f"{folder}{slash}.{file}.{uuid.uuid4().hex}{PARTIAL}"
+
+
+class Disk:
+    """A folder. pyarrow cannot flush to the device, and a result must outlast a power cut."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.location = self.label = str(root)
+
+    def read(self, name: str) -> bytes | None:
+        with self._explained("read", name), suppress(FileNotFoundError):
+            return (self.root / name).read_bytes()
+        return None
+
+    def write(self, name: str, *parts: bytes) -> None:
+        partial = self.root / _partial_name(name)
+        with self._explained("write", name):
+            partial.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with partial.open("wb") as file:
+                    file.writelines(parts)
+                    file.flush()
+                    os.fsync(file.fileno())
+                partial.replace(self.root / name)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    def delete(self, name: str) -> None:
+        with self._explained("delete", name):
+            (self.root / name).unlink(missing_ok=True)
+
+    def size(self, name: str) -> int | None:
+        with self._explained("read", name), suppress(FileNotFoundError):
+            return (self.root / name).stat().st_size
+        return None
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """The size of each entry of a folder, by name."""
+        sizes = {}
+        with self._explained("list", folder), suppress(FileNotFoundError):
+            for entry in os.scandir(self.root / folder):
+                with suppress(FileNotFoundError):  # renamed or deleted since the listing
+                    sizes[entry.name] = entry.stat().st_size
+        return sizes
+
+    def map(self, function: Callable[[str], T], names: Iterable[str]) -> Iterator[T]:
+        return map(function, names)
+
+    @contextmanager
+    def _explained(self, verb: str, name: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise StoreError(
+                    f"the disk that holds {self.root} is full. Finished results are safe: free some space "
+                    "or move the folder, then run again (--set keep_weights=false needs far less)."
+                ) from error
+            if isinstance(error, NotADirectoryError) and self.root.is_file():
+                raise StoreError(f"{self.root} is a file, but a sweep is a folder.") from error
+            raise StoreError(f"cannot {verb} {self.root / name}: {error.strerror}.") from error
+
+
+class Bucket:
+    """Any URI that pyarrow opens. Errors that may pass are retried."""
+
+    def __init__(self, uri: str) -> None:
+        self.location = uri
+        # Keys may stand before the host or in the query; neither belongs in a message.
+        self.label = re.sub(r"(?<=://)[^?]*:[^?]*@|\?.*", "", uri).rstrip("/")
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        # An open file system would carry the driver's credentials to workers that have their own.
+        return Bucket, (self.location,)
+
+    def read(self, name: str) -> bytes | None:
+        def download(system: Any, path: str) -> bytes | None:
+            with suppress(FileNotFoundError), system.open_input_file(path) as file:
+                return file.read()
+            return None
+
+        return self._call("read", name, download)
+
+    def write(self, name: str, *parts: bytes) -> None:
+        def upload(system: Any, path: str) -> None:
+            atomic = system.type_name in _ATOMIC_UPLOADS
+            target = path if atomic else _partial_name(path)
+            if not atomic:
+                system.create_dir(path.rpartition("/")[0])
+            with system.open_output_stream(target, compression=None) as file:
+                file.write(b"".join(parts))
+            if not atomic:
+                system.move(target, path)
+
+        self._call("write", name, upload)
+
+    def delete(self, name: str) -> None:
+        def remove(system: Any, path: str) -> None:
+            with suppress(FileNotFoundError):
+                system.delete_file(path)
+
+        self._call("delete", name, remove)
+
+    def size(self, name: str) -> int | None:
+        return self._call("read", name, lambda system, path: system.get_file_info(path).size)
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """The size of each entry of a folder, by name."""
+        from pyarrow.fs import FileSelector
+
+        def listing(system: Any, path: str) -> dict[str, int]:
+            entries = system.get_file_info(FileSelector(path, allow_not_found=True))
+            return {entry.base_name: entry.size or 0 for entry in entries}
+
+        return self._call("list", folder, listing)
+
+    def map(self, function: Callable[[str], T], names: Iterable[str]) -> Iterator[T]:
+        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+            yield from pool.map(function, names)
+
+    @cached_property
+    def _opened(self) -> tuple[Any, str]:
+        from pyarrow.fs import FileSystem
+
+        try:
+            system, root = FileSystem.from_uri(self.location)
+        except (ValueError, NotImplementedError, ImportError) as error:
+            reason = str(error).replace(self.location, self.label)
+            raise StoreError(f"cannot open {self.label}: {reason}") from None
+        return system, root
+
+    def _call(self, verb: str, name: str, action: Callable[[Any, str], T]) -> T:
+        pauses = iter(RETRY_PAUSES)
+        while True:
+            try:
+                system, root = self._opened
+                return action(system, f"{root.rstrip('/')}/{name}".rstrip("/"))
+            except OSError as error:
+                pause = next(pauses, None)
+                if pause is None or _LASTING_ERROR.search(str(error)):
+                    raise StoreError(
+                        f"cannot {verb} {self.label}/{name}: {error}. Check that the bucket exists and "
+                        "that this machine has a route to it and credentials for it."
+                    ) from error
+                time.sleep(pause)
+
+
+Files = Disk | Bucket
+
+
+def open_files(location: str | Path) -> Files:
+    text = str(location)
+    if text.startswith("file://"):
+        return Disk(Path(unquote(urlsplit(text).path)))
+    if re.match(r"\w+://", text):
+        return Bucket(text)
+    if re.match(r"(s3|gs|gcs|abfss?|hdfs):/", text):  # what pathlib makes of a URI
+        raise StoreError(f"{text} is not a URI: write two slashes, and in Python pass a str, not a Path.")
+    return Disk(Path(text).expanduser().resolve())

@@ -1,0 +1,43 @@
+"""How far a sweep has come, from the store alone."""
+
+import time
+from dataclasses import dataclass
+
+from raysweep.store.lock import SILENCE_SECONDS, Lease, read_lease
+from raysweep.store.records import Failure
+from raysweep.store.store import Store
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    planned: int  # distinct trials: one that two arms share counts once
+    done: int
+    failures: list[Failure]
+    checkpointed: int  # unfinished trials that can go on from a checkpoint
+    arms: dict[str, dict[str, int]]  # planned, done and failed
+    earlier_results: int  # kept from plans with other settings or data
+    driver: Lease | None  # the run in progress
+
+
+def read_status(store: Store) -> Status:
+    plan = store.read_plan()
+    planned = plan.ids
+    done = store.finished(planned)
+    failures = {trial_id: failure for trial_id, failure in store.failures().items() if trial_id in planned}
+    arms = {}
+    for arm, trials in plan.arms.items():
+        ids = {trial.id for trial in trials}
+        arms[arm] = {"planned": len(ids), "done": len(ids & done), "failed": len(ids & failures.keys())}
+    lease = read_lease(store.files)
+    running = lease and not lease.abandoned and time.time() - lease.renewed < 2 * SILENCE_SECONDS
+    return Status(
+        name=plan.name,
+        planned=len(planned),
+        done=len(done),
+        failures=list(failures.values()),
+        checkpointed=len(store.ids_in("checkpoints") & planned - done),
+        arms=arms,
+        earlier_results=len(store.ids_in("results") - planned),
+        driver=lease if running else None,
+    )

@@ -1,0 +1,252 @@
+"""The store: the only record of what a sweep has planned and finished."""
+
+import hashlib
+import json
+import uuid
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from raysweep.store import lock
+from raysweep.store.files import PARTIAL, Disk, StoreError, open_files
+from raysweep.store.records import (
+    Failure,
+    LanguageRecord,
+    PlannedTrial,
+    PlanRecord,
+    Result,
+    ResultFile,
+    WeightsRecord,
+)
+
+if TYPE_CHECKING:
+    from raysweep.data.corpus import Corpus
+    from raysweep.study.planning import Plan
+
+Record = TypeVar("Record", bound=BaseModel)
+
+FORMAT = 1
+MARKER = "raysweep.json"
+PLAN = "plan.json"
+_FOLDERS = ("corpus", "plans", "results", "weights", "checkpoints", "failures", "report")
+
+
+def _checksum(data: bytes) -> str:
+    return f"{zlib.crc32(data):08x}"
+
+
+class Store:
+    """A sweep folder or URI. Cheap to build, picklable and thread-safe.
+
+    Files are named by trial id, so other settings or data never touch what is there. A torn file counts as
+    missing, which makes the next run write it again.
+    """
+
+    def __init__(self, location: str | Path) -> None:
+        self.files = open_files(location)
+        self.location = self.files.location
+        self.folder = self.files.root if isinstance(self.files, Disk) else None
+
+    def __str__(self) -> str:
+        return self.files.label
+
+    def url(self, name: str) -> str:
+        """Where a file lies, fit to print."""
+        return f"{self}/{name}"
+
+    def read_file(self, name: str) -> bytes | None:
+        return self.files.read(name)
+
+    def write_file(self, name: str, data: bytes) -> None:
+        self.files.write(name, data)
+
+    # The driver
+
+    @contextmanager
+    def lock(self) -> Iterator[str]:
+        """Open or start a sweep as its only driver. Yields the token for `check_reachable`."""
+        self.check_usable()
+        self.files.write(MARKER, json.dumps({"format": FORMAT}).encode())
+        with lock.hold(self.files) as token:
+            yield token
+
+    def check_usable(self) -> None:
+        """Raise unless this is a sweep that we can continue, or a place with nothing in it."""
+        # Listed first: a rival that starts the sweep just now writes the marker before anything else.
+        strangers = [name for name in self.files.sizes("") if name[0] != "." and name != "lost+found"]
+        if strangers and not self._is_sweep():
+            raise StoreError(
+                f"{self} is not a sweep, and not empty (it holds {min(strangers)}). "
+                "Choose a new or empty folder with --output."
+            )
+
+    def check_reachable(self, token: str) -> None:
+        """On a worker: raise unless this is the storage that the driver holds, and we can write to it."""
+        if not lock.holds(self.files, token):
+            raise StoreError(
+                f"a worker does not see the driver's {self}. On a cluster, --output must be a bucket "
+                "(s3://...) or a folder that every node mounts at the same path."
+            )
+        self.check_writable()
+
+    def check_writable(self) -> None:
+        probe = f".probe.{uuid.uuid4().hex}{PARTIAL}"
+        self.files.write(probe, b"probe")
+        self.files.delete(probe)
+
+    def write_plan(self, plan: "Plan") -> None:
+        """Make this the sweep's plan, keeping earlier ones and their results. Call it under the lock."""
+        from raysweep.store import snapshot
+
+        self._tidy()
+        languages = {}
+        for code, language in plan.corpus.languages.items():
+            self.files.write(f"corpus/{language.digest}.json.gz", snapshot.pack(language))
+            languages[code] = LanguageRecord(
+                digest=language.digest, train_tokens=len(language.train), test_source=language.test_source
+            )
+        arms: dict[str, list[PlannedTrial]] = {arm.name: [] for arm in plan.arms}
+        for arm, trial in plan.entries:
+            arms[arm].append(PlannedTrial(trial.id, "+".join(trial.subset), trial.seed, trial.repeat))
+        space = plan.space.model_dump(mode="json", exclude_unset=True)
+        data = (
+            PlanRecord(name=plan.name, space=space, languages=languages, arms=arms).model_dump_json().encode()
+        )
+        self.files.write(f"plans/{hashlib.sha256(data).hexdigest()[:16]}.json", data)
+        self.files.write(PLAN, data)
+
+    def write_failure(self, failure: Failure) -> None:
+        self.files.write(f"failures/{failure.trial.id}.json", failure.model_dump_json().encode())
+
+    # The engine
+
+    def write_result(self, result: Result, weights: bytes | None) -> None:
+        """The first result of a trial stands. It is written after its weights, so it vouches for them."""
+        trial_id = result.trial.id
+        if self.read_result(trial_id) is None:
+            record = (
+                None if weights is None else WeightsRecord(size=len(weights), checksum=_checksum(weights))
+            )
+            file = ResultFile(result=result, weights=record)
+            if weights is not None:
+                self.files.write(f"weights/{file.weights_name}", weights)
+            self.files.write(f"results/{trial_id}.json", file.model_dump_json().encode())
+        self.files.delete(f"checkpoints/{trial_id}.bin")
+
+    def write_checkpoint(self, trial_id: str, data: bytes) -> None:
+        self.files.write(f"checkpoints/{trial_id}.bin", _checksum(data).encode(), data)
+
+    def read_checkpoint(self, trial_id: str) -> bytes | None:
+        stored = self.files.read(f"checkpoints/{trial_id}.bin") or b""
+        checksum, data = stored[:8], stored[8:]
+        return data if checksum == _checksum(data).encode() else None
+
+    # Readers
+
+    def read_plan(self) -> PlanRecord:
+        if not self._is_sweep():
+            raise StoreError(
+                f"{self} is not a sweep: it has no {MARKER}. Give the --output of a `raysweep run`."
+            )
+        plan = self._read(PLAN, PlanRecord)
+        if plan is None:
+            raise self._damage(PLAN)
+        return plan
+
+    def read_corpus(self) -> "Corpus":
+        """The corpus of the last run, as it was split."""
+        from raysweep.data.corpus import Corpus
+        from raysweep.store import snapshot
+
+        languages = {}
+        for code, record in self.read_plan().languages.items():
+            name = f"corpus/{record.digest}.json.gz"
+            language = snapshot.unpack(self.files.read(name) or b"", record)
+            if language is None:
+                raise self._damage(name)
+            languages[code] = language
+        return Corpus(languages)
+
+    def read_result(self, trial_id: str) -> Result | None:
+        return self._read_whole(trial_id, lambda name: self.files.size(f"weights/{name}"))
+
+    def results(self, ids: Iterable[str] | None = None) -> Iterator[Result]:
+        """The whole results among `ids`, or of every plan so far, in order of id."""
+        stored = self.ids_in("results")
+        wanted = sorted(stored if ids is None else stored.intersection(ids))
+        weights = self.files.sizes("weights")
+        return filter(None, self.files.map(lambda trial_id: self._read_whole(trial_id, weights.get), wanted))
+
+    def finished(self, ids: Iterable[str] | None = None) -> set[str]:
+        return {result.trial.id for result in self.results(ids)}
+
+    def read_weights(self, trial_id: str) -> bytes | None:
+        """None if they were not kept, or have been deleted."""
+        file = self._read(f"results/{trial_id}.json", ResultFile)
+        if file is None or file.weights is None:
+            return None
+        name = f"weights/{file.weights_name}"
+        data = self.files.read(name)
+        if data is not None and _checksum(data) != file.weights.checksum:
+            raise StoreError(
+                f"{self.url(name)} is damaged. Delete results/{trial_id}.json and run the sweep again."
+            )
+        return data
+
+    def failures(self) -> dict[str, Failure]:
+        """The trials that the last run gave up on, by id."""
+        ids = self.ids_in("failures")
+        names = [f"failures/{trial_id}.json" for trial_id in sorted(ids - self.finished(ids))]
+        failures = filter(None, self.files.map(lambda name: self._read(name, Failure), names))
+        return {failure.trial.id: failure for failure in failures}
+
+    def ids_in(self, folder: str) -> set[str]:
+        """The trials that have a file, whole or not, in `results`, `checkpoints` or `failures`."""
+        return {name.partition(".")[0] for name in self.files.sizes(folder) if name[0] != "."}
+
+    def _read(self, name: str, kind: type[Record]) -> Record | None:
+        try:
+            return kind.model_validate_json(self.files.read(name) or b"")
+        except ValidationError:
+            return None
+
+    def _read_whole(self, trial_id: str, size_of: Callable[[str], int | None]) -> Result | None:
+        file = self._read(f"results/{trial_id}.json", ResultFile)
+        if file is None or file.result.trial.id != trial_id:
+            return None
+        # Weights that are gone were deleted to save space; weights of another size are torn.
+        if file.weights and size_of(f"{file.weights_name}") not in (None, file.weights.size):
+            return None
+        return file.result
+
+    def _is_sweep(self) -> bool:
+        data = self.files.read(MARKER)
+        if data is None:
+            return False
+        try:
+            version = int(json.loads(data)["format"])
+        except (ValueError, LookupError, TypeError):
+            return self.files.size(PLAN) is not None  # a torn marker, or somebody else's file
+        if version > FORMAT:
+            raise StoreError(
+                f"{self} has format {version}, and this raysweep reads up to {FORMAT}. Upgrade raysweep."
+            )
+        return True
+
+    def _damage(self, name: str) -> StoreError:
+        return StoreError(
+            f"{self.url(name)} is missing or damaged. The same `raysweep run` writes it again "
+            "and keeps the finished trials."
+        )
+
+    def _tidy(self) -> None:
+        """Remove what a kill leaves behind, and the failures that this run will try again."""
+        litter = [f"failures/{trial_id}.json" for trial_id in self.ids_in("failures")]
+        litter += [f"checkpoints/{trial_id}.bin" for trial_id in self.finished(self.ids_in("checkpoints"))]
+        for folder in _FOLDERS:
+            litter += [f"{folder}/{name}" for name in self.files.sizes(folder) if name.endswith(PARTIAL)]
+        list(self.files.map(self.files.delete, litter))

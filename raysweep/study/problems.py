@@ -1,0 +1,86 @@
+"""What is wrong with a search space, in its author's words rather than pydantic's."""
+
+import reprlib
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import ValidationError
+
+from raysweep.study.settings import ModelSettings, TrainSettings
+from raysweep.study.space import ArmKeys, SearchSpace
+
+_SECTIONS = {"model": ModelSettings, "train": TrainSettings}
+_KEYS = [
+    *SearchSpace.model_fields,
+    *(f"{section}.{key}" for section, settings in _SECTIONS.items() for key in settings.model_fields),
+]
+# What other trainers call the same things.
+_SYNONYMS = {
+    "learning_rate": "lr",
+    "steps": "max_steps",
+    "d_model": "width",
+    "hidden_size": "width",
+    "tag": "language_tag",
+}
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about a name that is not among the choices."""
+    choices = list(choices)
+    close = get_close_matches(word.lower(), choices, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(choices)}."
+
+
+def describe(error: ValidationError) -> str:
+    """One sentence for each key that is at fault."""
+    by_key: dict[tuple[str, ...], list[Any]] = {}
+    for detail in error.errors():
+        by_key.setdefault(_key_path(detail), []).append(detail)
+    return " ".join(_sentence(path, details) for path, details in list(by_key.items())[:5])
+
+
+def _key_path(detail: Any) -> tuple[str, ...]:
+    """The keys that lead to an error, without list positions and the labels of a union's branches."""
+    location = tuple(map(str, detail["loc"]))
+    depth = 2 if location[:1] == ("arms",) else 0
+    is_section = any(key in _SECTIONS for key in location[depth : depth + 1])
+    return location[: depth + (2 if is_section else 1)]
+
+
+def _sentence(path: Sequence[str], details: list[Any]) -> str:
+    if details[0]["type"] == "extra_forbidden":
+        return _unknown_key(path)
+    # A key that takes a value or a list fails as both: keep the complaint about what the author meant.
+    meant = [detail for detail in details if detail["type"] != "list_type"]
+    detail = (meant or details)[-1]
+    if detail["type"] == "value_error":
+        problem = str(detail["ctx"]["error"])
+    elif detail["type"] in ("model_type", "dict_type"):
+        problem = f"should hold `key: value` pairs, not {reprlib.repr(detail['input'])}"
+    elif detail["type"] == "list_type":
+        problem = f"should be a list in brackets, not {reprlib.repr(detail['input'])}"
+    elif detail["type"] == "too_short":
+        problem = "should not be empty"
+    else:
+        expected = "should be a count from 1, or all" if path[-1] == "subsets_per_k" else detail["msg"]
+        problem = (
+            f"{expected.removeprefix('Input ').partition(', unable')[0]}, not {reprlib.repr(detail['input'])}"
+        )
+    return f"{'.'.join(path)}: {problem}." if path else f"{problem}."
+
+
+def _unknown_key(path: Sequence[str]) -> str:
+    in_arm = path[0] == "arms"
+    name, key = ".".join(path), path[-1]
+    if in_arm and key in SearchSpace.model_fields and key not in ArmKeys.model_fields:
+        return f"{name}: all arms share `{key}`, so set it at the top level."
+    homes = {known.rpartition(".")[2]: known for known in _KEYS}
+    homes |= {synonym: homes[known] for synonym, known in _SYNONYMS.items()}
+    close = get_close_matches(key.lower().rpartition(".")[2], homes, n=1)
+    if close:
+        section, _, meant = homes[close[0]].rpartition(".")
+        place = f" under `{section}:` ({section}.{meant})" if section else ""
+        return f"unknown key `{name}`. Did you mean `{meant}`{place}?"
+    parent = _SECTIONS.get(path[-2], ArmKeys) if len(path) > 1 else SearchSpace
+    return f"unknown key `{name}`. The keys here are {', '.join(parent.model_fields)}."
