@@ -1,10 +1,13 @@
 """What the store holds about a trial and about the plan."""
 
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from raysweep.scoring import Counts
 from raysweep.study.settings import Frozen
 from raysweep.study.trial import Trial
+
+if TYPE_CHECKING:
+    from raysweep.study.planning import Plan
 
 
 class Evaluation(Frozen):
@@ -48,7 +51,7 @@ class ResultFile(Frozen):
     @property
     def weights_name(self) -> str | None:
         # With the checksum in the name, two engines that finish one trial cannot cross their files.
-        return self.weights and f"{self.result.trial.id}-{self.weights.checksum}.safetensors"
+        return f"{self.result.trial.id}-{self.weights.checksum}.safetensors" if self.weights else None
 
 
 class PlannedTrial(NamedTuple):
@@ -71,6 +74,20 @@ class PlanRecord(Frozen):
     space: dict[str, Any]
     languages: dict[str, LanguageRecord]
     arms: dict[str, list[PlannedTrial]]
+
+    @classmethod
+    def of(cls, plan: "Plan") -> Self:
+        languages = {
+            code: LanguageRecord(
+                digest=language.digest, train_tokens=len(language.train), test_source=language.test_source
+            )
+            for code, language in plan.corpus.languages.items()
+        }
+        arms: dict[str, list[PlannedTrial]] = {arm.name: [] for arm in plan.arms}
+        for arm, trial in plan.entries:
+            arms[arm].append(PlannedTrial(trial.id, "+".join(trial.subset), trial.seed, trial.repeat))
+        space = plan.space.model_dump(mode="json", exclude_unset=True)
+        return cls(name=plan.name, space=space, languages=languages, arms=arms)
 
     @property
     def ids(self) -> set[str]:

@@ -1,7 +1,6 @@
 """The store: the only record of what a sweep has planned and finished."""
 
 import hashlib
-import json
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -11,17 +10,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from raysweep.store import lock
+from raysweep.store import lock, marker
 from raysweep.store.files import PARTIAL, Disk, StoreError, open_files
-from raysweep.store.records import (
-    Failure,
-    LanguageRecord,
-    PlannedTrial,
-    PlanRecord,
-    Result,
-    ResultFile,
-    WeightsRecord,
-)
+from raysweep.store.marker import PLAN
+from raysweep.store.records import Failure, PlanRecord, Result, ResultFile, WeightsRecord
 
 if TYPE_CHECKING:
     from raysweep.data.corpus import Corpus
@@ -29,9 +21,6 @@ if TYPE_CHECKING:
 
 Record = TypeVar("Record", bound=BaseModel)
 
-FORMAT = 1
-MARKER = "raysweep.json"
-PLAN = "plan.json"
 _FOLDERS = ("corpus", "plans", "results", "weights", "checkpoints", "failures", "report")
 
 
@@ -69,20 +58,9 @@ class Store:
     @contextmanager
     def lock(self) -> Iterator[str]:
         """Open or start a sweep as its only driver. Yields the token for `check_reachable`."""
-        self.check_usable()
-        self.files.write(MARKER, json.dumps({"format": FORMAT}).encode())
+        marker.mark(self.files)
         with lock.hold(self.files) as token:
             yield token
-
-    def check_usable(self) -> None:
-        """Raise unless this is a sweep that we can continue, or a place with nothing in it."""
-        # Listed first: a rival that starts the sweep just now writes the marker before anything else.
-        strangers = [name for name in self.files.sizes("") if name[0] != "." and name != "lost+found"]
-        if strangers and not self._is_sweep():
-            raise StoreError(
-                f"{self} is not a sweep, and not empty (it holds {min(strangers)}). "
-                "Choose a new or empty folder with --output."
-            )
 
     def check_reachable(self, token: str) -> None:
         """On a worker: raise unless this is the storage that the driver holds, and we can write to it."""
@@ -93,9 +71,10 @@ class Store:
             )
         self.check_writable()
 
-    def check_writable(self) -> None:
+    def check_writable(self, size: int = 1) -> None:
+        """Raise unless the storage takes a file of this many bytes."""
         probe = f".probe.{uuid.uuid4().hex}{PARTIAL}"
-        self.files.write(probe, b"probe")
+        self.files.write(probe, bytes(size))
         self.files.delete(probe)
 
     def write_plan(self, plan: "Plan") -> None:
@@ -103,19 +82,9 @@ class Store:
         from raysweep.store import snapshot
 
         self._tidy()
-        languages = {}
-        for code, language in plan.corpus.languages.items():
+        for language in plan.corpus.languages.values():
             self.files.write(f"corpus/{language.digest}.json.gz", snapshot.pack(language))
-            languages[code] = LanguageRecord(
-                digest=language.digest, train_tokens=len(language.train), test_source=language.test_source
-            )
-        arms: dict[str, list[PlannedTrial]] = {arm.name: [] for arm in plan.arms}
-        for arm, trial in plan.entries:
-            arms[arm].append(PlannedTrial(trial.id, "+".join(trial.subset), trial.seed, trial.repeat))
-        space = plan.space.model_dump(mode="json", exclude_unset=True)
-        data = (
-            PlanRecord(name=plan.name, space=space, languages=languages, arms=arms).model_dump_json().encode()
-        )
+        data = PlanRecord.of(plan).model_dump_json().encode()
         self.files.write(f"plans/{hashlib.sha256(data).hexdigest()[:16]}.json", data)
         self.files.write(PLAN, data)
 
@@ -148,10 +117,7 @@ class Store:
     # Readers
 
     def read_plan(self) -> PlanRecord:
-        if not self._is_sweep():
-            raise StoreError(
-                f"{self} is not a sweep: it has no {MARKER}. Give the --output of a `raysweep run`."
-            )
+        marker.check_sweep(self.files)
         plan = self._read(PLAN, PlanRecord)
         if plan is None:
             raise self._damage(PLAN)
@@ -222,20 +188,6 @@ class Store:
         if file.weights and size_of(f"{file.weights_name}") not in (None, file.weights.size):
             return None
         return file.result
-
-    def _is_sweep(self) -> bool:
-        data = self.files.read(MARKER)
-        if data is None:
-            return False
-        try:
-            version = int(json.loads(data)["format"])
-        except (ValueError, LookupError, TypeError):
-            return self.files.size(PLAN) is not None  # a torn marker, or somebody else's file
-        if version > FORMAT:
-            raise StoreError(
-                f"{self} has format {version}, and this raysweep reads up to {FORMAT}. Upgrade raysweep."
-            )
-        return True
 
     def _damage(self, name: str) -> StoreError:
         return StoreError(

@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from raysweep.study.settings import ModelSettings, TrainSettings
+from raysweep.study.settings import Frozen, ModelSettings, TrainSettings
 from raysweep.study.space import ArmKeys, SearchSpace
 
-_SECTIONS = {"model": ModelSettings, "train": TrainSettings}
+_SECTIONS: dict[str, type[Frozen]] = {"model": ModelSettings, "train": TrainSettings}
 _KEYS = [
     *SearchSpace.model_fields,
     *(f"{section}.{key}" for section, settings in _SECTIONS.items() for key in settings.model_fields),

@@ -10,13 +10,13 @@ class Frozen(BaseModel):
 
 
 class ModelSettings(Frozen):
-    width: int = Field(128, ge=1, le=4096)
-    layers: int = Field(3, ge=1, le=48)  # in the encoder, and as many in the decoder
-    heads: int = Field(4, ge=1)
-    feedforward: int = Field(512, ge=1, le=16384)
-    dropout: float = Field(0.1, ge=0, lt=1)
+    width: int = Field(default=128, ge=1, le=4096)
+    layers: int = Field(default=3, ge=1, le=48)  # in the encoder, and as many in the decoder
+    heads: int = Field(default=4, ge=1)
+    feedforward: int = Field(default=512, ge=1, le=16384)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
     language_tag: bool = False
-    adapter: int | None = Field(None, ge=1, le=1024)
+    adapter: int | None = Field(default=None, ge=1, le=1024)
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -26,12 +26,12 @@ class ModelSettings(Frozen):
 
 
 class TrainSettings(Frozen):
-    max_steps: int = Field(8000, ge=1)
-    batch_size: int = Field(256, ge=1, le=8192)
-    lr: float = Field(3e-4, gt=0)
-    eval_every: int = Field(500, ge=1)
-    patience: int = Field(3000, ge=1)  # steps without a better mean dev ERR
-    steps_per_language: int | None = Field(None, ge=1)
+    max_steps: int = Field(default=8000, ge=1)
+    batch_size: int = Field(default=256, ge=1, le=8192)
+    lr: float = Field(default=3e-4, gt=0)
+    eval_every: int = Field(default=500, ge=1)
+    patience: int = Field(default=3000, ge=1)  # steps without a better mean dev ERR
+    steps_per_language: int | None = Field(default=None, ge=1)
 
     def step_cap(self, k: int) -> int:
         return max(self.max_steps, k * (self.steps_per_language or 0))

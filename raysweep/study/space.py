@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, create_model, field_validator
 
+from raysweep.data.codes import canonical_code
 from raysweep.study.settings import Frozen, ModelSettings, TrainSettings
 
 T = TypeVar("T")
@@ -33,6 +34,7 @@ def _distinct(values: list[T]) -> list[T]:
 
 
 Count = Annotated[int, Field(ge=1, lt=2**63)]
+Code = Annotated[str, Field(min_length=1), AfterValidator(canonical_code)]
 Distinct = Annotated[list[T], Field(min_length=1), AfterValidator(_distinct)]
 
 
@@ -102,7 +104,7 @@ class ArmKeys(Frozen):
 
 class SearchSpace(ArmKeys):
     data: str = Field("multilexnorm", min_length=1)
-    languages: Annotated[Distinct[str], BeforeValidator(split_names)] | None = None
+    languages: Annotated[Distinct[Code], BeforeValidator(split_names)] | None = None
     keep_weights: bool = True
     arms: dict[Annotated[str, Field(min_length=1)], ArmKeys | None] = Field(default_factory=dict)
 

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any, Self
 
 from raysweep.study.settings import Frozen, ModelSettings, TrainSettings
 
@@ -44,3 +46,8 @@ class Trial(Frozen):
     def stream(self) -> int:
         """Seeds init, shuffling and dropout. Arms share it, so they pair; no two runs of an arm do."""
         return int(_digest([self.seed, self.subset, self.repeat])[:15], 16)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        # pydantic's own copy would carry the cached id over to other settings.
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return self.model_validate(fields | dict(update or {}))
