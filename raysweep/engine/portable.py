@@ -113,6 +113,7 @@ class PortableStep:
         self.layout, self.lexicon = layout, lexicon
         self.precision = precision or fastest_precision(lexicon.device)
         self.name = f"portable {str(self.precision).removeprefix('torch.')}"
+        self.chunk = 20 if lexicon.device.type == "cuda" else 1
         self.state = weights.new_state(layout, slots, lexicon.device)
 
     def train(self, batches: Batches) -> Tensor:

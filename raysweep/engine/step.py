@@ -1,21 +1,43 @@
 """What the fused step and the portable step have in common."""
 
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
+import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from raysweep.engine.feed import Batches
+from raysweep.engine.layout import Layout
+from raysweep.engine.lexicon import Lexicon
 
 
 class Step(Protocol):
-    """Trains and scores the models in a cohort's slots. Results are device tensors and may still be in flight."""
+    """Trains and scores the models in a cohort's slots. What it returns may still be in flight."""
 
     name: str
+    layout: Layout
+    lexicon: Lexicon
+    chunk: int  # the most steps that one call of `train` takes
     state: Tensor  # see weights.new_state; the cohort reads and writes it between calls
 
     def train(self, batches: Batches) -> Tensor:
-        """Take the steps. Returns [steps, slots, tiles]: each tile's part of the loss, 0 in an unused tile."""
+        """Returns [steps, slots, tiles]: each tile's part of the loss, 0 in an unused tile."""
 
     def mistakes(self, cells: Mapping[int, Tensor]) -> dict[int, Tensor]:
         """For each slot's rows (whole tiles), whether the likeliest character is not the target."""
+
+
+def fetch(tensor: Tensor) -> NDArray[Any]:
+    """Wait for a result asleep: a plain copy would spin on a core for as long as the GPU works."""
+    if tensor.is_cuda:
+        ready = torch.cuda.Event(blocking=True)
+        ready.record()
+        ready.synchronize()
+    return tensor.cpu().numpy()
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"CPU ({torch.backends.cpu.get_cpu_capability()})"

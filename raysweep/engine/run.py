@@ -1,0 +1,24 @@
+"""A submitted trial, as its callers and its cohort share it."""
+
+import threading
+from dataclasses import dataclass, field, replace
+
+from raysweep.engine.progress import Progress
+from raysweep.study.trial import Trial
+
+
+@dataclass(eq=False)
+class Run:
+    trial: Trial
+    keep_weights: bool
+    progress: Progress = field(default_factory=lambda: Progress("queued"))
+    dropped: bool = False  # nobody wants it now: checkpoint it and free its slot
+    ended: threading.Event = field(default_factory=threading.Event)
+
+    def finish(self) -> None:
+        self.progress = replace(self.progress, state="done")
+        self.ended.set()
+
+    def fail(self, cause: str, *, retry: bool) -> None:
+        self.progress = replace(self.progress, state="failed", cause=cause, retry=retry)
+        self.ended.set()
