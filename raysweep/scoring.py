@@ -40,3 +40,7 @@ def score_table(table: Mapping[str, str], pairs: Pairs) -> Counts:
         changed += count * (raw != gold)
         correct += count * (table.get(raw, raw) == gold)
     return Counts(tokens, changed, correct)
+
+
+def format_err(err: float | None) -> str:
+    return "none" if err is None else f"{err:.4f}"

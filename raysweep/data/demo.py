@@ -17,6 +17,7 @@ _SENTENCES = {"train": 400, "dev": 80, "test": 80}
 _SHARED_WORDS, _OWN_WORDS = 14, 10
 _SHORT_FORMS, _CONTESTED_FORMS = 12, 5
 _STRETCH_RATE = 0.06
+_TYPO_RATES = (0.01, 0.02, 0.03, 0.04)
 
 
 def demo_releases() -> dict[str, Release]:
@@ -35,18 +36,22 @@ def demo_releases() -> dict[str, Release]:
                 lexicon.append((form, shared[position]))
             else:
                 lexicon.append((form, form if (position + index) % 3 == 0 else own[position]))
-        gold = {
-            split: [
-                Sentence(_sentence(lexicon, rng), code, Place("the synthetic demo corpus", record=number))
-                for number in range(1, count + 1)
+        releases[code] = Release(code)
+        for split, count in _SENTENCES.items():
+            places = (Place("the synthetic demo corpus", record=number + 1) for number in range(count))
+            releases[code].gold[split] = [
+                Sentence(_sentence(lexicon, _TYPO_RATES[index], rng), code, place) for place in places
             ]
-            for split, count in _SENTENCES.items()
-        }
-        releases[code] = Release(code, gold)
     return releases
 
 
-def _sentence(lexicon: list[Pair], rng: random.Random) -> list[Pair]:
-    pairs = rng.choices(lexicon, k=rng.randint(4, 9))
-    # The one regular error, common to all the languages: a stretched last vowel.
-    return [(raw + raw[-1] if rng.random() < _STRETCH_RATE else raw, gold) for raw, gold in pairs]
+def _sentence(lexicon: list[Pair], typo_rate: float, rng: random.Random) -> list[Pair]:
+    pairs = []
+    for raw, gold in rng.choices(lexicon, k=rng.randint(4, 9)):
+        luck = rng.random()
+        if luck < _STRETCH_RATE:  # the one regular error, common to all the languages
+            raw += raw[-1]
+        elif luck < _STRETCH_RATE + typo_rate:  # too rare to learn by heart, so no score is perfect
+            raw = rng.choice(_SYLLABLES) + raw[2:]
+        pairs.append((raw, gold))
+    return pairs

@@ -13,7 +13,8 @@ import requests
 
 from raysweep.data.formats import read_file
 from raysweep.data.paper import PUBLISHED, WITHOUT_DEV
-from raysweep.data.sentence import is_masked
+from raysweep.data.sentence import GoldCheck
+from raysweep.data.writing import require_empty
 from raysweep.errors import RaysweepError
 
 RELEASE = "https://bitbucket.org/robvanderg/multilexnorm/raw/e92e5b8f111fea15c7c88aebd4c058f6a1ca8d74/data"
@@ -27,10 +28,13 @@ _FILES = [
 _TIMEOUT_SECONDS = 30
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("RAYSWEEP_CACHE") or pooch.os_cache("raysweep")).expanduser() / "multilexnorm"
+
+
 def fetch(to: Path | None = None, url: str | None = None) -> Path:
     """The release's folder, downloaded unless it is there already. It appears whole or not at all."""
-    cache = Path(os.environ.get("RAYSWEEP_CACHE") or pooch.os_cache("raysweep"))
-    folder = Path(to or cache / "multilexnorm").expanduser().resolve()
+    folder = Path(to or cache_folder()).expanduser().resolve()
     if not (folder / MANIFEST).exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(folder.with_name(f".{folder.name}.lock")):
@@ -41,8 +45,7 @@ def fetch(to: Path | None = None, url: str | None = None) -> Path:
 
 
 def _download(folder: Path, url: str) -> None:
-    if folder.exists() and any(folder.iterdir()):
-        raise RaysweepError(f"{folder} already holds other files. Choose a new or empty folder.")
+    require_empty(folder)
     print(f"Downloading MultiLexNorm from {url}", file=sys.stderr)
     pooch.get_logger().setLevel("WARNING")
     # Named by its source, so that a second try goes on where this one stops but never mixes two mirrors.
@@ -71,7 +74,7 @@ def _download_file(url: str, path: Path) -> str | None:
         # A proxy's sign-in page arrives with status 200 too.
         if not sentences or path.read_bytes().lstrip().lower().startswith((b"<!doctype", b"<html")):
             raise RaysweepError("it is empty, or a web page.")
-        if is_masked(sentences) and path.stem != "test":
+        if GoldCheck(sentences).is_masked() and path.stem != "test":
             raise RaysweepError("it has no gold.")
     except RaysweepError as error:
         path.unlink()

@@ -9,7 +9,7 @@ from raysweep.data.codes import canonical_code
 from raysweep.data.corpus import Corpus
 from raysweep.data.demo import demo_releases
 from raysweep.data.layout import SplitFiles, find_files
-from raysweep.data.sentence import Sentence, is_masked
+from raysweep.data.sentence import GoldCheck, Sentence
 from raysweep.data.splits import Release
 from raysweep.errors import RaysweepError
 
@@ -46,9 +46,9 @@ def read_releases(folder: Path | None, languages: Sequence[str] | None = None) -
     if not codes:
         raise RaysweepError(f"{folder or 'The list of languages'} holds no words.")
     for code in codes:
-        if re.search(r"[+\s]", code):
+        if re.search(r"[+\s/\\]|^\.|^$", code):
             raise RaysweepError(
-                f"{folder}: {code!r} cannot be a language code, which has no space and no plus."
+                f"{folder}: {code!r} cannot be a language code, which has no space, plus or slash."
             )
     return {code: releases[code] for code in codes}
 
@@ -81,7 +81,7 @@ def _by_language(files: SplitFiles, root: Path) -> dict[str, list[Sentence]]:
 
 
 def _add(release: Release, split: str, sentences: list[Sentence]) -> None:
-    if is_masked(sentences):
+    if GoldCheck(sentences).is_masked():
         release.masked.setdefault(split, sentences)
         return
     earlier = release.gold.setdefault(split, sentences)

@@ -39,24 +39,31 @@ class Sentence(NamedTuple):
     def words(self) -> list[str]:
         return [raw for raw, _ in self.pairs]
 
-    @property
-    def has_gold(self) -> bool:
-        return any(gold for _, gold in self.pairs)
-
 
 def all_pairs(sentences: Iterable[Sentence]) -> Iterator[Pair]:
     return chain.from_iterable(sentence.pairs for sentence in sentences)
 
 
-def is_masked(sentences: list[Sentence]) -> bool:
-    """Whether one language's split has its gold withheld. Gold withheld in part would pass for merges."""
-    bare = [sentence for sentence in sentences if not sentence.has_gold]
-    if len(bare) == len(sentences):
-        return True
-    for sentence in bare:
-        if len(sentence.pairs) >= _UNANNOTATED_WORDS:
-            raise sentence.place.error(
+class GoldCheck:
+    """Tells from one language's sentences whether a split has its gold withheld."""
+
+    def __init__(self, sentences: Iterable[Sentence] = ()) -> None:
+        self._any_gold = False
+        self._unannotated: Place | None = None
+        for sentence in sentences:
+            self.add(sentence)
+
+    def add(self, sentence: Sentence) -> None:
+        if any(gold for _, gold in sentence.pairs):
+            self._any_gold = True
+        elif len(sentence.pairs) >= _UNANNOTATED_WORDS:
+            self._unannotated = self._unannotated or sentence.place
+
+    def is_masked(self) -> bool:
+        """Raises for gold that is withheld in part, which would pass for merges."""
+        if self._any_gold and self._unannotated:
+            raise self._unannotated.error(
                 "this sentence has no gold, though others have. Empty gold means a merge: "
                 "repeat a word that needs no change, or remove the sentence."
             )
-    return False
+        return not self._any_gold

@@ -2,8 +2,10 @@
 
 import random
 from dataclasses import dataclass, field
+from typing import Literal
 
 from raysweep.data.corpus import Language, Split
+from raysweep.data.layout import SPLITS
 from raysweep.data.sentence import Sentence, all_pairs
 from raysweep.errors import RaysweepError
 
@@ -34,6 +36,10 @@ class Release:
             )
         return self.gold["train"]
 
+    @property
+    def test_source(self) -> Literal["official", "held-out"]:
+        return "official" if "test" in self.gold else "held-out"
+
     def parts(self) -> dict[str, Part]:
         """Train, dev and test as every trial uses them."""
         train = self.train
@@ -50,11 +56,11 @@ class Release:
             for name in missing:
                 parts[name], order = _take(train, order[:tenth], "10% of train"), order[tenth:]
             parts["train"] = _take(train, order, f"{100 - 10 * len(missing)}% of train")
-        return parts
+        return {name: parts[name] for name in SPLITS}
 
     def language(self) -> Language:
         splits = {name: Split.of(all_pairs(part.sentences)) for name, part in self.parts().items()}
-        return Language(**splits, test_source="official" if "test" in self.gold else "held-out")
+        return Language(**splits, test_source=self.test_source)
 
     def _shuffled(self, sentences: list[Sentence], at_least: int) -> list[int]:
         if len(sentences) < at_least:

@@ -1,0 +1,81 @@
+"""The model card of an exported model."""
+
+import re
+
+from raysweep.data.vocabulary import MAX_WORD
+from raysweep.model.saved import SavedModel, Scores
+from raysweep.scoring import format_err
+
+_CARD = """\
+# Lexical normalization for {language}
+
+A character-level Transformer that rewrites one word at a time, without context.
+Trained with raysweep on {subset}.
+This is trial {trial_id}, {choice}, at its best step ({best_step:,}).
+{synthetic}
+## Scores
+
+| Split | Tokens | Changed | Model ERR | Lookup table ERR |
+|---|---|---|---|---|
+{dev}
+{test}
+
+ERR is (accuracy - LAI) / (1 - LAI), where LAI is the accuracy of leaving every word as it is; case counts.
+A split with no changed word has none. The lookup table gives each word its most frequent replacement in
+this language's whole training split. Dev chose the weights, so test is the score to report.
+
+## Use
+
+    raysweep normalize THIS_FOLDER input.txt
+
+or `raysweep.Normalizer("THIS_FOLDER").text("...")` in Python. Words of more than {max_word} characters, and
+words with a character that training never saw, are left as they are. Both run in fp32: where training
+scored at another precision, a few words can differ. The weights can reproduce their training data, so mind
+that corpus's licence.
+
+## Settings
+
+| Setting | Value |
+|---|---|
+{settings}
+"""
+
+
+def model_card(saved: SavedModel, choice: str, *, synthetic: bool) -> str:
+    trial = saved.trial
+    settings = {
+        **trial.model.model_dump(),
+        **trial.train.model_dump(),
+        **trial.model_dump(include={"seed", "repeat", "budget"}),
+        **saved.provenance,
+    }
+    return _CARD.format(
+        language=_escape(saved.language),
+        subset=_escape(", ".join(trial.subset)),
+        trial_id=saved.trial_id,
+        choice=choice,
+        best_step=saved.best_step,
+        synthetic="\nThe corpus is synthetic: this model knows no real language.\n" if synthetic else "",
+        dev=_row("dev", saved.dev),
+        test=_row(describe_test(saved), saved.test),
+        max_word=MAX_WORD,
+        settings="\n".join(
+            f"| {_escape(name)} | {_escape(str(value))} |"
+            for name, value in settings.items()
+            if value is not None
+        ),
+    )
+
+
+def describe_test(saved: SavedModel) -> str:
+    return f"test ({saved.test_source}{', sampled' if saved.trial.test_sample else ''})"
+
+
+def _row(name: str, scores: Scores) -> str:
+    model, lookup = scores.model, scores.lookup
+    cells = [name, f"{model.tokens:,}", f"{model.changed:,}", format_err(model.err), format_err(lookup.err)]
+    return f"| {' | '.join(cells)} |"
+
+
+def _escape(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~]", r"\\\g<0>", text)
