@@ -1,5 +1,5 @@
 # What causes the curse? Each arm changes one thing, and the report sets its decline against the plain arm's.
-# `plain` and `fixed` are trials of `paper`: give both sweeps the same --output and they are trained once.
+# `plain` and `fixed` hold trials of `paper`: run this in a copy of that sweep, and they are not trained again.
 data: multilexnorm
 languages: [da, de, en, es, hr, iden, it, nl, sl, sr, tr, trde]
 k: [1, 2, 3, 4, 6, 12]

@@ -155,12 +155,10 @@ class Bucket:
     def _opened(self) -> tuple[Any, str]:
         from pyarrow.fs import FileSystem
 
-        try:
-            system, root = FileSystem.from_uri(self.location)
-        except (ValueError, NotImplementedError, ImportError) as error:
-            reason = str(error).replace(self.location, self.label)
-            raise StoreError(f"cannot open {self.label}: {reason}") from None
-        return system, root
+        uri = self.location
+        if uri.startswith("s3://"):  # one PUT for a small file, rather than a multipart upload
+            uri += f"{'&' if '?' in uri else '?'}allow_delayed_open=true"
+        return FileSystem.from_uri(uri)
 
     def _call(self, verb: str, name: str, action: Callable[[Any, str], T]) -> T:
         pauses = iter(RETRY_PAUSES)
@@ -168,12 +166,15 @@ class Bucket:
             try:
                 system, root = self._opened
                 return action(system, f"{root.rstrip('/')}/{name}".rstrip("/"))
+            except (ValueError, NotImplementedError, ImportError) as error:
+                reason = re.sub(r"(?i)( in URI| URI): .*", r"\1", str(error))  # it may quote credentials
+                raise StoreError(f"pyarrow cannot open {self.label}: {reason}.") from None
             except OSError as error:
                 pause = next(pauses, None)
                 if pause is None or _LASTING_ERROR.search(str(error)):
                     raise StoreError(
-                        f"cannot {verb} {self.label}/{name}: {error}. Check that the bucket exists and "
-                        "that this machine has a route to it and credentials for it."
+                        f"cannot {verb} {self.label}/{name}: {str(error).rstrip('.')}. Check that the bucket "
+                        "exists, and that this machine can reach it and has credentials for it."
                     ) from error
                 time.sleep(pause)
 

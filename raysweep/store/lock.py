@@ -31,12 +31,17 @@ class Lease(Frozen):
     host: str
     process_table: str
     pid: int
-    renewed: float
+    # Nanoseconds, which keep the file's length: a bucket is asked for the length first, then for the bytes.
+    renewed: int
+
+    @property
+    def age(self) -> float:
+        return time.time() - self.renewed / 1e9
 
     @property
     def abandoned(self) -> bool:
         """Whether the holder is known to be gone, without watching the lease."""
-        if time.time() - self.renewed > CLOCK_SKEW_SECONDS:
+        if self.age > CLOCK_SKEW_SECONDS:
             return True
         if self.process_table != _process_table():
             return False
@@ -131,7 +136,7 @@ def _write_lease(files: Files, token: str) -> None:
         host=socket.gethostname(),
         process_table=_process_table(),
         pid=os.getpid(),
-        renewed=time.time(),
+        renewed=time.time_ns(),
     )
     files.write(LEASE, lease.model_dump_json().encode())
 

@@ -1,6 +1,5 @@
 """How far a sweep has come, from the store alone."""
 
-import time
 from dataclasses import dataclass
 
 from raysweep.store.lock import SILENCE_SECONDS, Lease, read_lease
@@ -30,7 +29,7 @@ def read_status(store: Store) -> Status:
         ids = {trial.id for trial in trials}
         arms[arm] = {"planned": len(ids), "done": len(ids & done), "failed": len(ids & failures.keys())}
     lease = read_lease(store.files)
-    running = lease and not lease.abandoned and time.time() - lease.renewed < 2 * SILENCE_SECONDS
+    running = lease and not lease.abandoned and lease.age < 2 * SILENCE_SECONDS
     return Status(
         name=plan.name,
         planned=len(planned),

@@ -111,6 +111,8 @@ def _parse(text: str | bytes, where: str) -> Any:
         raise RaysweepError(f"{where}{line}: {problem}.{hint}") from None
     except yaml.YAMLError as error:
         raise RaysweepError(f"{where} is not UTF-8 text: {str(error).splitlines()[0]}.") from None
+    except (ValueError, KeyError) as error:  # from an explicit tag, such as !!int
+        raise RaysweepError(f"{where}: a value does not fit its tag: {error}.") from None
     except RecursionError:
         raise RaysweepError(f"{where} is nested too deeply to be a search space.") from None
 

@@ -1,0 +1,94 @@
+import errno
+import os
+import pickle
+from pathlib import Path
+
+import pytest
+
+from raysweep.store import Store, StoreError, files
+
+
+@pytest.fixture(autouse=True)
+def quick_retries(monkeypatch):
+    monkeypatch.setattr(files, "RETRY_PAUSES", (0, 0))
+
+
+def test_a_full_disk_is_named_and_spoils_nothing(disk, monkeypatch):
+    def no_space(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    disk.write_checkpoint("trial", b"old")
+    monkeypatch.setattr(os, "fsync", no_space)
+    with pytest.raises(StoreError, match="is full"):
+        disk.write_checkpoint("trial", b"new")
+    assert disk.read_checkpoint("trial") == b"old"
+    assert list(disk.files.sizes("checkpoints")) == ["trial.bin"]
+
+
+def test_a_result_is_one_put(bucket, s3):
+    s3.requests.clear()
+    bucket.write_file("results/trial.json", b"{}")
+    assert [method for method, _ in s3.requests] == ["PUT"]
+
+
+def test_large_and_gzipped_files_come_back_byte_for_byte(bucket):
+    data = os.urandom(11 * 2**20)  # past the size at which an upload is split
+    bucket.write_file("corpus/a.json.gz", data)
+    assert bucket.files.size("corpus/a.json.gz") == len(data)
+    assert bucket.read_file("corpus/a.json.gz") == data
+
+
+@pytest.mark.parametrize("fault", [(503, "SlowDown"), (400, "ExpiredToken")])
+def test_passing_bucket_errors_are_retried(bucket, s3, fault):
+    s3.faults += [fault] * 2
+    bucket.write_file("a", b"kept")
+    s3.faults += [fault] * 2
+    assert bucket.read_file("a") == b"kept"
+    s3.faults += [fault] * 2
+    assert bucket.files.sizes("") == {"a": 4}
+    assert not s3.faults
+
+
+def test_an_error_that_stays_is_never_taken_for_a_missing_result(bucket, s3):
+    s3.faults += [(400, "ExpiredToken")] * 10
+    with pytest.raises(StoreError, match="cannot read s3://"):
+        bucket.read_result("trial")
+    assert len(s3.faults) == 7
+
+
+def test_a_refusal_is_not_retried(bucket, s3):
+    s3.faults += [(403, "AccessDenied")] * 2
+    with pytest.raises(StoreError, match=r"ACCESS_DENIED.*credentials"):
+        bucket.write_file("a", b"")
+    assert len(s3.faults) == 1
+
+
+def test_a_missing_bucket_is_named(bucket):
+    with pytest.raises(StoreError, match="NO_SUCH_BUCKET"), Store("s3://not-there/sweep").lock():
+        pass
+
+
+@pytest.mark.parametrize(
+    "uri", ["s3://key:hunter/2@b/sweep", "s3://b/sweep?bad=hunter", "s4://k:hunter@b", "s3://"]
+)
+def test_a_bad_uri_is_refused_without_its_credentials(bucket, uri):
+    with pytest.raises(StoreError, match="pyarrow cannot open") as caught, Store(uri).lock():
+        pass
+    assert "hunter" not in str(caught.value)
+
+
+def test_a_uri_that_went_through_pathlib_does_not_become_a_folder():
+    with pytest.raises(StoreError, match="not a URI"):
+        Store(Path("s3://bucket/sweep"))
+
+
+def test_workers_are_not_sent_the_drivers_credentials(bucket):
+    bucket.write_file("a", b"")
+    assert os.environ["AWS_SECRET_ACCESS_KEY"].encode() not in pickle.dumps(bucket)
+
+
+def test_a_file_system_without_atomic_uploads_gets_a_rename(tmp_path):
+    remote = files.Bucket(tmp_path.as_uri())
+    remote.write("results/a.json", b"one ", b"file")
+    assert remote.sizes("results") == {"a.json": 8}
+    assert (tmp_path / "results" / "a.json").read_bytes() == b"one file"

@@ -1,0 +1,82 @@
+import shutil
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from raysweep.store import Store, StoreError, lock
+from raysweep.store.status import read_status
+from tests.store.sweeps import fill, small_plan
+
+DRIVER = """
+import sys
+from raysweep.store import Store, lock
+lock.RENEW_SECONDS, lock.SETTLE_SECONDS = 0.1, 0
+with Store(sys.argv[1]).lock():
+    print("locked", flush=True)
+    sys.stdin.read()
+"""
+
+
+@contextmanager
+def driver(store):
+    command = [sys.executable, "-c", DRIVER, store.location]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"locked\n"
+        yield process
+
+
+def test_a_live_driver_keeps_others_out_and_a_killed_one_does_not(store, monkeypatch):
+    monkeypatch.setattr(lock, "SILENCE_SECONDS", 3600)  # waiting the lease out would hang the test
+    fill(store, small_plan(), 0)
+    with driver(store) as process:
+        with pytest.raises(StoreError, match=rf"process {process.pid} on .* already running"), store.lock():
+            pass
+        assert read_status(store).driver.pid == process.pid
+        process.kill()
+        process.wait()
+        assert read_status(store).driver is None
+        with store.lock() as token:
+            store.check_reachable(token)
+
+
+def test_a_driver_on_another_machine_is_judged_by_its_lease(bucket, monkeypatch):
+    monkeypatch.setattr(lock, "_process_table", lambda: "another machine")
+    with driver(bucket) as process:
+        with pytest.raises(StoreError, match="already running"), bucket.lock():
+            pass
+        process.kill()
+    monkeypatch.setattr(lock, "SILENCE_SECONDS", 0.5)
+    with bucket.lock() as token:
+        assert lock.holds(bucket.files, token)
+
+
+def test_of_drivers_that_start_together_one_runs(store, monkeypatch):
+    monkeypatch.setattr(lock, "SETTLE_SECONDS", 1.0)
+
+    def drive(_):
+        try:
+            with Store(store.location).lock():
+                time.sleep(1.5)
+        except StoreError as error:
+            return "already running" in str(error) and "refused"
+        return "ran"
+
+    with ThreadPoolExecutor(3) as pool:
+        assert sorted(pool.map(drive, range(3))) == ["ran", "refused", "refused"]
+
+
+def test_a_copy_of_a_live_folder_is_free_but_is_not_the_drivers_storage(disk, tmp_path):
+    with disk.lock():
+        copy = Store(shutil.copytree(disk.folder, tmp_path / "copy"))
+        with copy.lock() as token, pytest.raises(StoreError, match="does not see"):
+            disk.check_reachable(token)
+
+
+def test_a_worker_without_the_storage_says_so_and_creates_nothing(disk, tmp_path):
+    with disk.lock() as token, pytest.raises(StoreError, match="every node mounts"):
+        Store(tmp_path / "not-shared").check_reachable(token)
+    assert not (tmp_path / "not-shared").exists()

@@ -1,0 +1,75 @@
+import io
+import json
+import math
+
+import pandas as pd
+from typer.testing import CliRunner
+
+from raysweep import load_results
+from raysweep.cli import app
+from raysweep.scoring import Counts
+from raysweep.store.records import Failure
+from raysweep.store.table import write_results
+from tests.store.sweeps import fill, made_up_result, small_plan
+
+
+def test_rows_follow_the_plan_and_hold_settings_and_counts(store):
+    planned = small_plan("model.width=64", "train.steps_per_language=3000")
+    fill(store, planned)
+    table = write_results(store)
+
+    assert table.equals(load_results(store.location))
+    assert table.equals(pd.read_parquet(io.BytesIO(store.read_file("results.parquet"))))
+    expected = [(arm, trial.id, code) for arm, trial in planned.entries for code in trial.subset]
+    assert list(zip(table.arm, table.trial, table.language, strict=True)) == expected
+    assert table.budget[table.arm == "growing"].isna().all()
+    assert table.iloc[-1].dropna().to_dict() == {
+        **{"trial": planned.entries[-1].trial.id, "arm": "fixed", "seed": 0, "repeat": 0, "k": 3},
+        **{"subset": "synth-a+synth-b+synth-c", "language": "synth-c", "dev_err": 0.5, "test_err": 0.4},
+        **{"best_step": 9000, "steps": 9000, "step_cap": 9000, "budget": 600},
+        **{"width": 64, "layers": 3, "heads": 4, "feedforward": 512, "dropout": 0.1, "language_tag": False},
+        **{"max_steps": 8000, "batch_size": 256, "lr": 3e-4, "eval_every": 500, "patience": 3000},
+        **{"steps_per_language": 3000, "dev_tokens": 100, "dev_changed": 10, "dev_correct": 95},
+        **{"test_tokens": 200, "test_changed": 20, "test_correct": 188, "trained_tokens": 200},
+        **{"train_tokens": len(planned.corpus.languages["synth-c"].train), "test_source": "official"},
+    }
+
+
+def test_a_trial_of_two_arms_has_rows_in_both(disk):
+    fill(disk, small_plan("budget=600"))
+    table = load_results(disk)
+    assert len(disk.finished()) == 7
+    assert list(table.trial[table.arm == "growing"]) == list(table.trial[table.arm == "fixed"])
+
+
+def test_a_sweep_with_no_result_is_an_empty_table_with_all_columns(disk):
+    fill(disk, small_plan(), 0)
+    empty = write_results(disk)
+    fill(disk, small_plan(), 1)
+    assert empty.empty
+    assert list(empty.columns) == list(load_results(disk).columns)
+
+
+def test_a_split_with_no_changed_word_has_no_err(disk):
+    planned = small_plan()
+    fill(disk, planned, 0)
+    result = made_up_result(planned.trials[0])
+    disk.write_result(result.model_copy(update={"test": {"synth-a": Counts(9, 0, 9)}}), None)
+    (row,) = load_results(disk).itertuples()
+    assert math.isnan(row.test_err) and row.dev_err == 0.5
+
+
+def test_status_counts_and_gives_causes(store):
+    planned = small_plan()
+    fill(store, planned, 8)
+    store.write_failure(Failure(trial=planned.trials[8], cause="[red]out of memory", attempts=3))
+    store.write_checkpoint(planned.trials[9].id, b"state")
+
+    found = json.loads(CliRunner().invoke(app, ["status", store.location, "--json"]).output)
+    assert (found["planned"], found["done"], found["failed"], found["driver"]) == (14, 8, 1, None)
+    assert found["arms"]["fixed"] == {"planned": 7, "done": 1, "failed": 1}
+    assert [failure["id"] for failure in found["failures"]] == [planned.trials[8].id]
+    text = CliRunner().invoke(app, ["status", store.location]).output
+    assert "8 of 14 trials done, 1 failed" in text
+    assert "[red]out of memory" in text
+    assert "the other 6, 1 of them from a checkpoint" in text

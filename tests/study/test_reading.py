@@ -1,0 +1,132 @@
+import pytest
+
+from raysweep import RaysweepError
+from raysweep.study.reading import read_space
+
+SPACE = (
+    "languages: [da, en]\nseeds: [0]\ntrain: {lr: 3.0e-4}\narms:\n  growing: {}\n  fixed: {budget: 20000}\n"
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, *overrides):
+        path = tmp_path / "mine.yaml"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_space(path, overrides)[1]
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        SPACE.encode("utf-8-sig"),
+        SPACE.encode("utf-16"),
+        SPACE.replace("\n", "\r\n"),
+        SPACE.rstrip(),
+        f"---\n# größer\n{SPACE}\n\n",
+        SPACE.replace("3.0e-4", "3e-4").replace("20000", "20_000"),
+        SPACE.replace("[da, en]", "DA, eng"),
+    ],
+)
+def test_files_as_people_save_them(read, saved):
+    assert read(saved) == read(SPACE)
+
+
+def test_codes_and_names_stay_text_and_switches_stay_switches(read):
+    space = read(
+        "languages: [no, on, nan, 007]\nmodel: {language_tag: yes}\nkeep_weights: no\narms: {1e3:, off:}"
+    )
+    assert space.languages == ["no", "on", "nan", "007"]
+    assert list(space.arms) == ["1e3", "off"]
+    assert (space.model.language_tag, space.keep_weights) == (True, False)
+    assert read(SPACE, "languages=[no, sv]").languages == ["no", "sv"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed: [0]", "unknown key `seed`. Did you mean `seeds`"),
+        ("model: {widht: 64}", "`model.widht`. Did you mean `width`"),
+        ("lr: 0.1", "Did you mean `lr` under `train:`"),
+        ("train: {learning_rate: 0.1}", "Did you mean `lr`"),
+        ("arms: {a: {train: {max_step: 1}}}", "`arms.a.train.max_step`. Did you mean `max_steps`"),
+        ("arms: {a: {languages: [en]}}", "all arms share `languages`"),
+        ("zzz: 1", "The keys here are k, "),
+        ("seeds: [0]\nk: [1]\nseeds: [1]", "line 3: the key `seeds` is given twice"),
+        ("arms:\n  a: {}\n  a: {budget: 9}", "line 3: the key `a` is given twice"),
+        ("seeds: [0, 1, 0]", "seeds: 0 is listed twice"),
+        ("languages: [tr, tur]", "languages: tr is listed twice"),
+        ("seeds: 3", "seeds: should be a list in brackets"),
+        ("seeds: []", "seeds: should not be empty"),
+        ("budget: []", "budget: should not be empty"),
+        ("k: [0]", "k: should be greater than or equal to 1"),
+        ("subsets_per_k: every", "subsets_per_k: should be a count from 1, or all"),
+        ("budget: 20.000", "line 1: 20.000 could be 20 or 20000"),
+        ("budget: 20,000", "budget: should be a valid integer, not '20,000'"),
+        ("model: {width: [64, wide]}", "model.width: should be a valid integer, not 'wide'"),
+        ("model: {dropout: 1.5}", "model.dropout: should be less than 1"),
+        ("train: {lr: nan}", "train.lr: should be a finite number"),
+        ("model: 64", "model: should hold `key: value` pairs"),
+        ("model:\n\twidth: 64", "line 2.*spaces, not tabs"),
+        ("k: [1, 2\nseeds: [0]", "line 2"),
+        ("k: !!python/tuple [1]", "line 1"),
+        ("k: !!int one", "mine.yaml"),
+        ("# only a comment", "is empty"),
+        ("u\tyou\n", "mine.yaml"),
+        ("# größer\nk: [1]".encode("cp1252"), "not UTF-8"),
+        ("k: " + "[" * 5000, "nested too deeply"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_mistakes_are_named(read, text, message):
+    with pytest.raises(RaysweepError, match=message):
+        read(text)
+
+
+def test_set_changes_one_key_and_leaves_its_neighbours(read):
+    space = read(SPACE, "train.max_steps=100", "train={patience: 5}", "arms.fixed.budget=[5, 6]", "k=2")
+    assert space.train.model_dump(exclude_unset=True) == {"lr": 3e-4, "max_steps": 100, "patience": 5}
+    assert (space.arms["fixed"].budget, space.k) == ([5, 6], [2])
+
+
+def test_set_picks_arms(read):
+    assert list(read(SPACE, "arms=fixed").arms) == ["fixed"]
+    assert read(SPACE, "arms=[fixed]").arms["fixed"].budget == 20000
+    assert list(read(SPACE, "arms=fixed,growing").arms) == ["fixed", "growing"]
+    assert list(read(SPACE, "arms.new={budget: 9}").arms) == ["growing", "fixed", "new"]
+
+
+def test_set_on_an_alias_changes_one_arm(read):
+    arms = read("arms: {a: &base {budget: 5}, b: *base, c: {<<: *base, k: 1}}", "arms.b.budget=6").arms
+    assert [arm.budget for arm in arms.values()] == [5, 6, 5]
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("seeds", "write KEY=VALUE"),
+        ("budget=", "write KEY=VALUE"),
+        ("max_steps=5", r"with --set.*\(train.max_steps\)"),
+        ("arms=fixd", "no arm `fixd`. Did you mean fixed"),
+        ("arms.fixd.budget=5", "no arm `fixd`"),
+        ("seeds.a=5", "`seeds` has no keys"),
+        ("k=[1", r"--set k=\[1"),
+    ],
+)
+def test_mistakes_in_set_are_named(read, override, message):
+    with pytest.raises(RaysweepError, match=message):
+        read(SPACE, override)
+
+
+def test_data_is_relative_to_the_file_unless_it_is_set(read, tmp_path):
+    assert read("data: corpus").data == str(tmp_path / "corpus")
+    assert read("data: ./demo").data == str(tmp_path / "demo")
+    assert read("data: demo").data == "demo"
+    assert read("data: corpus", "data=other: one").data == "other: one"
+
+
+def test_an_unknown_name_suggests_a_built_in_one():
+    with pytest.raises(RaysweepError, match="Did you mean paper"):
+        read_space("papr")
