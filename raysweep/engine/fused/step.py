@@ -1,0 +1,97 @@
+"""The fused step: feeds the kernels their inputs, and replays them as CUDA graphs."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from raysweep.engine import weights
+from raysweep.engine.feed import Batches
+from raysweep.engine.fused import output, program
+from raysweep.engine.fused.graphs import record, run_beside
+from raysweep.engine.fused.workspace import Launch, Settings, Workspace, inputs
+from raysweep.engine.layout import Layout, round_up
+from raysweep.engine.lexicon import Lexicon
+from raysweep.engine.packing import TILE
+
+_SPAN = 4 * TILE  # no program takes more rows, so slots start at multiples of this
+
+
+class FusedStep:
+    chunk = 100
+
+    def __init__(self, layout: Layout, lexicon: Lexicon, slots: int, settings: Settings) -> None:
+        self.layout, self.lexicon, self._settings = layout, lexicon, settings
+        # Triton's interpreter, which runs the kernels on a CPU, has no bf16.
+        precision = torch.bfloat16 if lexicon.device.type == "cuda" else torch.float32
+        self.name = f"fused {str(precision).removeprefix('torch.')}"
+        self.state = weights.new_state(layout, slots, lexicon.device)
+        self._rounded = self.state[0].to(precision, copy=True)
+        self._reserve(_SPAN)
+
+    def _reserve(self, slot_rows: int) -> None:
+        """Make room for batches of this many rows. A batch that needs more gets more: no word is dropped."""
+        device, slots = self.lexicon.device, self.state.shape[1]
+        self._graphs: dict[tuple[bool, int], Callable[[], None]] = {}
+        self.space = Workspace(self.layout, self.state, self._rounded, round_up(slot_rows, _SPAN), self._settings)
+        self._queue_buffer, self._queue = inputs(self.chunk, slots, self.space.slot_rows, device)
+        self._losses = torch.zeros(self._queue.owner.shape, device=device)
+        self._cursor = torch.zeros(1, dtype=torch.long, device=device)
+
+    def train(self, batches: Batches) -> Tensor:
+        steps, active, rows = batches.marks.shape
+        if rows > self.space.slot_rows:
+            self._reserve(rows)
+        queue, device = self._queue, self.lexicon.device
+        self._queue_buffer.zero_()
+        queue.cells[:steps, :active, :rows] = self.lexicon.cells(batches.marks)
+        for name in ("tiles", "key", "loss_weight", "schedule"):
+            getattr(queue, name)[:steps, :active] = torch.from_numpy(getattr(batches, name)).to(device)
+        slot, tile = (torch.arange(n, device=device) for n in queue.owner.shape[1:])
+        used = tile < queue.tiles[..., None]
+        queue.owner.copy_(torch.where(used, slot[:, None], -1))
+        self._rounded.copy_(self.state[0])
+        self._cursor.zero_()
+        replay = self._graph(True, active)
+        for _ in range(steps):
+            replay()
+        return torch.where(used, self._losses, 0)[:steps, :active]
+
+    def mistakes(self, cells: Mapping[int, Tensor]) -> dict[int, Tensor]:
+        """All slots' rows are laid end to end and pass through the whole workspace, whoever owns them."""
+        space = self.space
+        padded = {slot: F.pad(rows, (0, -len(rows) % _SPAN)) for slot, rows in cells.items()}
+        owners = torch.cat([rows.new_full((len(rows) // TILE,), slot) for slot, rows in padded.items()])
+        queue, size = torch.cat(list(padded.values())), space.now.cells.numel()
+        spare = -len(queue) % size
+        queue, owners = F.pad(queue, (0, spare)), F.pad(owners, (0, spare // TILE), value=-1)
+        found = torch.empty_like(queue, dtype=torch.bool)
+        self._rounded.copy_(self.state[0])
+        replay = self._graph(False, space.slots)
+        for part, owner, result in zip(queue.split(size), owners.split(size // TILE), found.split(size), strict=True):
+            space.now.cells.view(-1).copy_(part)
+            space.now.owner.view(-1).copy_(owner)
+            replay()
+            result.copy_(output.mistakes(space))
+        parts = found[: len(found) - spare].split([len(rows) for rows in padded.values()])
+        return {slot: part[: len(rows)] for (slot, rows), part in zip(cells.items(), parts, strict=True)}
+
+    def _graph(self, train: bool, active: int) -> Callable[[], None]:
+        if (train, active) not in self._graphs:
+            self.space.active = active
+            launches = program.training(self.space) if train else program.scoring(self.space)
+            work = partial(self._training_step if train else self._pass, launches)
+            self._graphs[train, active] = record(work, launches) if self.state.is_cuda else work
+        return self._graphs[train, active]
+
+    def _training_step(self, launches: list[Launch]) -> None:
+        torch.index_select(self._queue_buffer, 0, self._cursor, out=self.space.now_buffer)
+        self._pass(launches)
+        self._losses.index_copy_(0, self._cursor, output.losses(self.space)[None])
+        self._cursor += 1
+
+    def _pass(self, launches: list[Launch]) -> None:
+        torch.index_select(self.lexicon.table, 1, self.space.now.cells.view(-1), out=self.space.fields)
+        run_beside(launches, self.lexicon.device)
