@@ -1,1 +1,72 @@
 """Frontiers, tests and the report, from results alone."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from raysweep.analysis.report.findings import findings
+from raysweep.analysis.report.gaps import gaps
+from raysweep.analysis.report.page import PAGE, render
+from raysweep.analysis.source import open_source
+from raysweep.analysis.summary import summarize
+from raysweep.errors import RaysweepError
+from raysweep.store import Store
+
+SUMMARY = "summary.json"
+
+
+class Summary(dict[str, Any]):
+    """What summary.json holds. `report` is where report.html was written, if it was."""
+
+    report: str | None = None
+
+
+def analyze(
+    source: str | Path | pd.DataFrame,
+    output: str | Path | None = None,
+    *,
+    arm: str | None = None,
+    exclude: Sequence[str] | None = None,
+    uriel: Mapping[str, str] | None = None,
+    band: Literal["runs", "languages"] = "runs",
+) -> Summary:
+    """Analyse a sweep or a results table, write the report, and return its summary.
+
+    source: a sweep folder or URI, a CSV or Parquet file, or a DataFrame.
+    output: a folder or URI. By default `report` in the sweep, `NAME-report` beside a table, and for a
+        DataFrame nowhere.
+    arm: the plain arm, which the report is about and the others are compared with. By default the first.
+    exclude: the languages to leave out of averages. By default those below zero at every k.
+    uriel: ISO 639 codes that stand for languages in the typology, such as `{"trde": "tur"}`.
+    band: whether the frontier figure's band covers noise between runs or, as in the paper, languages.
+    """
+    if band not in ("runs", "languages"):
+        raise RaysweepError(f"band must be 'runs' or 'languages', not {band!r}")
+    opened = open_source(source)
+    exclude = [exclude] if isinstance(exclude, str) else exclude
+    summary = Summary(summarize(opened, arm, exclude, uriel or {}))
+    summary.update(findings=findings(summary), gaps=gaps(summary))
+
+    destination = opened.report if output is None else (Store(output), "")
+    if destination:
+        store, folder = destination
+        files = render(summary, opened.name, band)
+        summary["files"] = sorted(files)
+        _remove_stale(store, folder, summary["files"])
+        files[SUMMARY] = json.dumps(summary, indent=1, allow_nan=False).encode()
+        list(store.files.map(lambda name: store.write_file(folder + name, files[name]), files))
+        summary.report = store.url(folder + PAGE)
+    return summary
+
+
+def _remove_stale(store: Store, folder: str, current: Sequence[str]) -> None:
+    """A figure from an earlier report that this one lacks could end up in a paper. Nothing else is touched."""
+    with suppress(ValueError, LookupError, TypeError):
+        for name in json.loads(store.read_file(folder + SUMMARY) or b"")["files"]:
+            if name not in current and re.fullmatch(r"(tables|figures)/\w+\.\w+", name):
+                store.files.delete(folder + name)

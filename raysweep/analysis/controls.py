@@ -1,0 +1,127 @@
+"""What causes the decline: each arm against the plain one, languages alone on less data, and the step cap."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from raysweep.analysis.arms import RUN, Arm
+from raysweep.analysis.estimate import Estimate, Record, Unavailable
+from raysweep.analysis.frontier import Frontier, Ints
+
+# The possible cause that a change of each setting probes.
+PROBES = {
+    "language_tag": "conflicting labels",
+    "max_steps": "too few steps",
+    "steps_per_language": "too few steps",
+    "width": "too few parameters",
+    "layers": "too few parameters",
+    "feedforward": "too few parameters",
+    "adapter": "too few parameters",
+    "budget": "amount of data",
+}
+LAST_STRETCH = 1 / 8  # of the step cap: 1,000 of the paper's 8,000 steps
+
+
+def changes(arm: Arm, plain: Arm) -> Record:
+    """The settings in which `arm` differs, with its values."""
+    return {key: value for key, value in arm.settings.items() if value != plain.settings.get(key)}
+
+
+def compare(arm: Arm, plain: Arm, included: Sequence[str]) -> Record:
+    """`arm` minus `plain`, over the languages and values of k that both have."""
+    languages = sorted(set(included) & set(plain.scored))
+    ks = np.intersect1d(_complete_ks(arm, languages), _complete_ks(plain, languages))
+    if not len(ks):
+        raise Unavailable(f"it shares no complete k with {plain.name}")
+    arm, plain = (each.select(np.isin(each.k, ks)) for each in (arm, plain))
+
+    paired = _paired(arm, plain, languages)
+    if paired:
+        arm, plain = paired
+    ours, theirs = (Frontier(each.k, each.scores(languages)) for each in (arm, plain))
+    if paired:
+        gain = Frontier(arm.k, arm.scores(languages) - plain.scores(languages)).aggregate
+    else:
+        gain = ours.aggregate - theirs.aggregate
+
+    comparison = {
+        "paired": bool(paired),
+        "runs": len(arm.k),
+        "by_k": [{"k": k, **gain[index].record("difference")} for index, k in enumerate(ks)],
+        "overall": _tested(gain.mean()),
+        "decline": None,
+    }
+    if len(ks) > 1:
+        low, high = ours.thirds()
+        comparison["decline"] = {
+            "low_k": ks[low],
+            "high_k": ks[high],
+            "arm": ours.decline().record("decline"),
+            "plain": theirs.decline().record("decline"),
+            "gain_at_high_k": _tested(gain[high].mean()),
+            **_tested(gain[low].mean() - gain[high].mean()),
+        }
+    return comparison
+
+
+def _tested(difference: Estimate) -> Record:
+    return difference.record("difference") | {"p": float(difference.p_two_sided())}
+
+
+def _complete_ks(arm: Arm, languages: Sequence[str]) -> Ints:
+    frontier = Frontier(arm.k, arm.scores(languages))
+    return frontier.ks[frontier.complete]
+
+
+def _paired(arm: Arm, plain: Arm, languages: Sequence[str]) -> tuple[Arm, Arm] | None:
+    """The runs that match in subset, seed and repeat, unless keeping only those would lose a k or most runs."""
+    pairs = arm.runs[RUN].reset_index().merge(plain.runs[RUN].reset_index(), on=RUN)
+    if 2 * len(pairs) < min(len(arm.k), len(plain.k)):
+        return None
+    ours, theirs = arm.select(pairs["index_x"].to_numpy()), plain.select(pairs["index_y"].to_numpy())
+    differences = Frontier(ours.k, ours.scores(languages) - theirs.scores(languages))
+    return (ours, theirs) if differences.complete.sum() == len(np.unique(arm.k)) else None
+
+
+def alone_on_less(arm: Arm, arms: Sequence[Arm], included: Sequence[str]) -> list[Record]:
+    """A fixed budget's frontier beside each language alone on budget/k tokens: what is left is sharing."""
+    budget = arm.settings["budget"]
+    together = Frontier(arm.k, arm.scores(included))
+    rows = []
+    for solo in arms:
+        share = solo.settings.get("budget")
+        if not share or list(changes(solo, arm)) != ["budget"] or not set(included) <= set(solo.scored):
+            continue
+        alone = Frontier(solo.k, solo.scores(included))
+        if alone.ks.tolist() != [1] or not alone.complete[0]:
+            continue
+        for index, k in enumerate(together.ks):
+            if together.complete[index] and k > 1 and abs(share * k - budget) <= 0.01 * budget:
+                rows.append(
+                    {
+                        "k": k,
+                        "tokens_each": share,
+                        "alone_arm": solo.name,
+                        "together": together.aggregate[index].record("err"),
+                        "alone": alone.aggregate[0].record("err"),
+                        **_tested(together.aggregate[index] - alone.aggregate[0]),
+                    }
+                )
+    if not rows:
+        raise Unavailable(f"no arm trains each language alone on {budget:,}/k tokens")
+    return sorted(rows, key=lambda row: row["k"])
+
+
+def still_improving(arm: Arm) -> Record:
+    """The share of runs that the step cap ended with their best dev score in its last eighth."""
+    runs = arm.runs.reindex(columns=["k", "best_step", "steps", "step_cap"]).astype(float)
+    runs["step_cap"] = runs["step_cap"].fillna(runs["steps"].max())
+    runs["steps"] = runs["steps"].fillna(runs["step_cap"])
+    runs = runs.dropna()
+    if runs.empty:
+        raise Unavailable("the results have no columns best_step and steps")
+    improving = (runs["steps"] >= runs["step_cap"]) & (
+        runs["best_step"] >= (1 - LAST_STRETCH) * runs["step_cap"]
+    )
+    by_k = improving.groupby(runs["k"].astype(int)).agg(share="mean", runs="size")
+    return {"share": improving.mean(), "by_k": by_k.reset_index().to_dict("records")}

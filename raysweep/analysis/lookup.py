@@ -1,0 +1,99 @@
+"""The pooled lookup table, which needs no training and has no capacity limit: all it can lose is to conflicts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raysweep.analysis.estimate import Floats, Record, ratio
+from raysweep.analysis.frontier import Ints
+from raysweep.data.corpus import Pair, Split
+
+
+class PooledLookup:
+    """The most frequent replacement for any subset of languages at once; ties go to the first seen.
+
+    Only words that some language edits can matter. Each has a run of candidate columns, led by the one
+    that leaves it as it is; arrays are (language, candidate).
+    """
+
+    def __init__(self, train: Sequence[Split]):
+        golds: dict[str, dict[str, None]] = {}
+        for split in train:
+            for raw, gold in split.pairs:
+                if raw != gold:
+                    golds.setdefault(raw, {raw: None})[gold] = None
+        self._candidates = [(raw, gold) for raw, options in golds.items() for gold in options]
+        self._column = {pair: column for column, pair in enumerate(self._candidates)}
+        self._word = np.repeat(np.arange(len(golds)), [len(options) for options in golds.values()])
+        self._as_is = _starts(self._word)
+
+        # A candidate's score is its count times `_scale`, plus a bonus below `_scale` for being seen early.
+        self._scale = sum(len(split.pairs) for split in train) + 2
+        self._counts = np.zeros((len(train), len(self._candidates)), np.int64)
+        self._bonus = np.zeros_like(self._counts)
+        self._bonus[:, self._as_is] = 1  # so that a word nobody in the subset has seen stays as it is
+        seen = 0
+        for row, split in enumerate(train):
+            positions, columns = self._find(split.pairs)
+            self._counts[row, columns] = split.counts[positions]
+            self._bonus[row, columns] = self._scale - 1 - seen - positions
+            seen += len(split.pairs)
+
+    def err(self, subsets: NDArray[np.bool_], splits: Sequence[Split]) -> Floats:
+        """(subset, language): each member's ERR on its own split, under the subset's pooled table."""
+        occurs = np.zeros_like(self._counts)
+        changed = np.zeros(len(splits))
+        for row, split in enumerate(splits):
+            positions, columns = self._find(split.pairs)
+            occurs[row, columns] = split.counts[positions]
+            changed[row] = split.counts[[raw != gold for raw, gold in split.pairs]].sum()
+        gain = occurs - occurs[:, self._as_is[self._word]]  # over leaving the word as it is
+
+        tested = np.isin(self._word, self._word[gain.any(0)])
+        counts, bonus, gain = (np.ascontiguousarray(a[:, tested]) for a in (self._counts, self._bonus, gain))
+        word = np.unique(self._word[tested], return_inverse=True)[1]
+        starts = _starts(word)
+        gained = np.zeros(subsets.shape)
+        for row, members in enumerate(subsets):
+            score = counts[members].sum(0) * self._scale + bonus[members].max(0)
+            gained[row] = gain[:, _winners(score, word, starts)].sum(1)
+        return np.where(subsets, ratio(gained, changed), np.nan)
+
+    def conflicts(self, languages: Sequence[str], most: int) -> list[Record]:
+        """The words that lose the most training tokens when every language shares one table."""
+
+        def choice(counts: Ints, bonus: Ints) -> Ints:
+            return _winners(counts * self._scale + bonus, self._word, self._as_is)
+
+        pooled = choice(self._counts.sum(0), self._bonus.max(0))
+        own = np.array([choice(*language) for language in zip(self._counts, self._bonus, strict=True)])
+        own_counts = np.take_along_axis(self._counts, own, 1)
+        lost = (own_counts - self._counts[:, pooled]).sum(0)
+
+        conflicts = []
+        for word in np.argsort(-lost, kind="stable")[: min(most, np.count_nonzero(lost))]:
+            raw, gold = self._candidates[pooled[word]]
+            readings = [
+                {"language": language, "gold": self._candidates[column][1], "tokens": tokens}
+                for language, column, tokens in zip(languages, own[:, word], own_counts[:, word], strict=True)
+                if tokens
+            ]
+            readings.sort(key=lambda reading: -reading["tokens"])
+            conflicts.append({"word": raw, "pooled": gold, "tokens_lost": lost[word], "readings": readings})
+        return conflicts
+
+    def _find(self, pairs: Sequence[Pair]) -> tuple[Ints, Ints]:
+        """Which of these pairs are candidates, and their columns."""
+        columns = np.array([self._column.get(pair, -1) for pair in pairs], np.int64)
+        positions = np.flatnonzero(columns >= 0)
+        return positions, columns[positions]
+
+
+def _starts(word: Ints) -> Ints:
+    return np.flatnonzero(np.diff(word, prepend=-1))
+
+
+def _winners(score: Ints, word: Ints, starts: Ints) -> Ints:
+    """The best candidate of each word. The bonus leaves no ties."""
+    return np.flatnonzero(score == np.maximum.reduceat(score, starts)[word])

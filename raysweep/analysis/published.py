@@ -1,0 +1,115 @@
+"""Our results beside those of Rahbar, "The Curse of Multilinguality in Lexical Normalization"."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from raysweep.analysis.arms import Arm
+from raysweep.analysis.controls import changes
+from raysweep.analysis.describe import Context, describe_languages, describe_together, err_at
+from raysweep.analysis.estimate import Record, Unavailable, ratio
+from raysweep.data.codes import canonical_code
+from raysweep.data.paper import PUBLISHED as SIZES
+
+
+class Published(NamedTuple):
+    best_k: int
+    err_alone: float | None
+    err_peak: float
+    err_twelve: float | None
+
+
+LANGUAGES = {
+    "da": Published(2, 0.450, 0.498, 0.285),
+    "de": Published(1, 0.108, 0.108, 0.010),
+    "en": Published(1, 0.384, 0.384, 0.088),
+    "es": Published(10, -0.847, -0.387, -0.451),
+    "hr": Published(4, 0.219, 0.246, 0.196),
+    "iden": Published(3, 0.300, 0.353, 0.245),
+    "it": Published(8, -0.614, -0.190, -0.304),
+    "nl": Published(1, 0.464, 0.464, 0.164),
+    "sl": Published(2, 0.459, 0.507, 0.346),
+    "sr": Published(4, 0.259, 0.329, 0.252),
+    "tr": Published(6, 0.102, 0.125, 0.102),
+    "trde": Published(1, 0.377, 0.377, 0.225),
+}
+TEN = [code for code, language in LANGUAGES.items() if language.err_peak > 0]
+LARGEST_K = len(LANGUAGES)
+
+# Over the ten. The paper gives only the drop and the mean k* for its fixed budget.
+GROWING = {
+    "err_alone": 0.312,
+    "peak_k": 2,
+    "err_peak": 0.316,
+    "err_twelve": 0.191,
+    "relative_drop": 0.40,
+    "mean_best_k": 2.5,
+    "r_isolation": 0.69,
+    "r_solo_err": -0.58,
+    "r_train_size": 0.18,
+}
+FIXED = {"relative_drop": 0.52, "mean_best_k": 2.1}
+
+
+def beside_published(arms: Sequence[Arm], described: Mapping[str, Record], context: Context) -> Record:
+    """Measured as the paper does: over its ten languages, up to k = 12, with k* chosen on test."""
+    arms = [arm for arm in arms if arm.k.min() <= LARGEST_K]
+    growing = next((arm for arm in arms if not arm.settings.get("budget")), None)
+    if growing is None:
+        raise Unavailable("the paper's values are for training data that grows with k, and no arm has that")
+    ours = {canonical_code(language): language for language in growing.scored}
+    if not all(code in ours and _paper_sized(code, context.data[ours[code]]) for code in TEN):
+        raise Unavailable("these results do not cover the paper's ten MultiLexNorm languages")
+
+    ten = [ours[code] for code in TEN]
+    record: Record = {
+        "languages": ten,
+        "growing": _side_by_side(growing, ten, GROWING, context),
+        "fixed": None,
+    }
+    for arm in arms:
+        budget_only = list(changes(arm, growing)) == ["budget"] if arm.settings else arm.name == "fixed"
+        if budget_only and arm.k.max() > 1 and set(ten) <= set(arm.scored):
+            record["fixed"] = _side_by_side(arm, ten, FIXED, context)
+            break
+    record["by_language"] = {
+        ours[code]: {
+            "published": theirs._asdict(),
+            "ours": _language(described[growing.name]["languages"][ours[code]]),
+        }
+        for code, theirs in LANGUAGES.items()
+        if code in ours
+    }
+    return record
+
+
+def _paper_sized(code: str, language: Record) -> bool:
+    """Another corpus may use the same codes. Holding out dev and test costs MultiLexNorm up to a fifth."""
+    size = language["train_tokens"]
+    return size is None or 0.7 < size / SIZES[code].train_tokens < 1.1
+
+
+def _side_by_side(arm: Arm, ten: Sequence[str], theirs: Record, context: Context) -> Record:
+    arm = arm.select(arm.k <= LARGEST_K)
+    described = describe_languages(replace(arm, dev=np.full_like(arm.dev, np.nan)))
+    together = describe_together(arm, {code: described[code] for code in ten if code in arm.scored}, context)
+    peak = together["peak"] or {"k": None, "err": np.nan}
+    twelve = err_at(together["frontier"], LARGEST_K)
+    ours = {
+        "err_alone": err_at(together["frontier"], 1),
+        "peak_k": peak["k"],
+        "err_peak": peak["err"],
+        "err_twelve": twelve,
+        "relative_drop": None if twelve is None else 1 - ratio(twelve, peak["err"]),
+        "mean_best_k": together["mean_best_k"],
+        **{f"r_{name}": correlation["r"] for name, correlation in together["typology"].items()},
+    }
+    return {"arm": arm.name, "published": theirs, "ours": ours}
+
+
+def _language(described: Record) -> Record:
+    frontier = [point for point in described["frontier"] if point["k"] <= LARGEST_K]
+    peak = max(frontier, key=lambda point: point["err"], default={"k": None, "err": None})
+    return Published(peak["k"], err_at(frontier, 1), peak["err"], err_at(frontier, LARGEST_K))._asdict()

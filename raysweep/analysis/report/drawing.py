@@ -1,0 +1,146 @@
+"""The look of every figure. Series differ in marker and dash as well as colour, so they survive grey print."""
+
+import io
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from raysweep.analysis.estimate import Record
+
+COLUMN, PAGE = 3.3, 6.5  # inches: one column of a paper, and both
+DPI = 300
+INK, FAINT = "#222222", "#999999"
+
+# Okabe and Ito's colours for the colour-blind, in an order whose greys differ too.
+_SERIES = (("#00466e", "o", "-"), ("#e69f00", "s", "--"), ("#009e73", "^", "-."))
+_STYLE: dict[Any, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "legend.fontsize": 7.5,
+    "legend.frameon": False,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titley": 1.0,  # placing titles automatically lays out every tick once more
+    "axes.titlepad": 3,
+    "axes.formatter.useoffset": False,
+    "xtick.major.size": 2.5,
+    "ytick.major.size": 2.5,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "xtick.major.pad": 2,
+    "ytick.major.pad": 2,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3,
+    "text.parse_math": False,  # a $ in a name is a dollar sign
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+}
+
+
+class Series(NamedTuple):
+    label: str
+    points: Sequence[Record]  # k and err, and perhaps low and high
+    look: tuple[str, str, str]  # colour, marker and dash
+
+
+class Drawn(NamedTuple):
+    name: str
+    caption: str
+    inches: float
+    png: bytes
+    pdf: bytes
+
+
+REFERENCE = ("#666666", "", ":")
+
+
+def look(index: int) -> tuple[str, str, str]:
+    return _SERIES[index % len(_SERIES)]
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Ours alone, whatever the user's own matplotlib settings."""
+    defaults = {key: value for key, value in mpl.rcParamsDefault.items() if key != "backend"}
+    with mpl.rc_context(defaults | _STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+        yield
+
+
+def save(figure: Figure, name: str, caption: str) -> Drawn:
+    png, pdf = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return Drawn(name, caption.strip(), figure.get_figwidth(), png.getvalue(), pdf.getvalue())
+
+
+def place(figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:
+    """Axes at a position in inches. Automatic layout would draw the figure twice more."""
+    across, up = figure.get_size_inches()
+    return figure.add_axes((left / across, bottom / up, width / across, height / up))
+
+
+def short(name: str, most: int = 28) -> str:
+    name = " ".join(name.split())
+    return name if len(name) <= most else name[: most - 1] + "…"
+
+
+def text_inches(labels: Sequence[str], size: float = 7) -> float:
+    """About how wide the longest label is."""
+    return max(map(len, labels)) * 0.62 * size / 72
+
+
+def draw_frontiers(axes: Axes, all_series: Sequence[Series], ks: Sequence[int], ticks: int) -> None:
+    for series in all_series:
+        colour, marker, dash = series.look
+        known = [point for point in series.points if point["err"] is not None]
+        k, err, low, high = (
+            np.array([p.get(key) for p in known], float) for key in ("k", "err", "low", "high")
+        )
+        axes.plot(k, err, color=colour, marker=marker or ("_" if len(k) == 1 else ""), linestyle=dash)
+        if len(k) == 1:
+            axes.vlines(k, low, high, color=colour, linewidth=0.8)
+        elif not np.isnan(low).all():
+            axes.fill_between(k, low, high, color=colour, alpha=0.18, linewidth=0)
+    axes.set_xlim(min(ks) - 0.5, max(ks) + 0.5)
+    every = math.ceil((max(ks) - min(ks) + 1) / ticks)
+    axes.set_xticks(range(min(ks), max(ks) + 1, every))
+    axes.yaxis.set_major_locator(MaxNLocator(ticks // 2 + 1, steps=[1, 2, 5, 10]))
+    if axes.get_ylim()[0] < 0 < axes.get_ylim()[1]:
+        axes.axhline(0, color=FAINT, linewidth=0.5, zorder=0)
+
+
+def legend(figure: Figure, all_series: Sequence[Series], columns: int) -> None:
+    handles = [Line2D([], [], color=s.look[0], marker=s.look[1], linestyle=s.look[2]) for s in all_series]
+    labels = [short(series.label) for series in all_series]
+    figure.legend(handles, labels, loc="upper center", ncols=columns, borderaxespad=0.1, columnspacing=1.2)
+
+
+def panels(count: int, key: Sequence[Series]) -> tuple[Figure, list[Axes]]:
+    """A grid of frontier panels under one legend."""
+    columns = min(count, 3 if count in (5, 6, 9) else 4 if count <= 16 else 5)
+    rows = math.ceil(count / columns)
+    width = PAGE if columns > 1 else COLUMN
+    cell_width, cell_height = (width - 0.22) / columns, 1.25 if columns > 3 else 1.6
+    height = rows * cell_height + 0.45
+    figure = Figure((width, height))
+    figure.text(0.52, 0.04 / height, "Languages trained on, k", ha="center", va="bottom")
+    figure.text(0.04 / width, 0.5, "Test ERR", rotation=90, va="center")
+    legend(figure, key, 4)
+    corners = [
+        (index % columns * cell_width, (rows - 1 - index // columns) * cell_height) for index in range(count)
+    ]
+    return figure, [
+        place(figure, x + 0.58, y + 0.4, cell_width - 0.43, cell_height - 0.42) for x, y in corners
+    ]

@@ -1,0 +1,274 @@
+"""The report's figures: the paper's three, the controls, and who helps whom."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from raysweep.analysis.describe import err_at
+from raysweep.analysis.estimate import Record
+from raysweep.analysis.report import drawing, words
+from raysweep.analysis.report.drawing import COLUMN, FAINT, INK, PAGE, REFERENCE, Drawn, Series, look, short
+from raysweep.analysis.report.words import held_out_note, language_label, number, plain_arm
+
+MOST_PANELS = 40
+MOST_LABELLED = 30  # languages on a heat map whose cells still have room for a number
+
+
+def draw_all(summary: Record, band: str) -> list[Drawn]:
+    if not plain_arm(summary)["included"]:
+        return []
+    with drawing.style():
+        others = (_languages, _isolation, _arms, _controls, _partners, _shapley)
+        return [*_frontier(summary, band), *(drawn for draw in others for drawn in draw(summary))]
+
+
+def _ks(arms: Sequence[Record]) -> list[int]:
+    return [point["k"] for arm in arms for point in arm["frontier"]]
+
+
+def _frontier(summary: Record, band: str) -> Iterator[Drawn]:
+    arms = words.featured_arms(summary)
+    if not any(arm["peak"] for arm in arms.values()):
+        return
+    series = []
+    for index, (name, arm) in enumerate(arms.items()):
+        points = arm["frontier"]
+        if band == "languages":
+            points = [
+                p | {"low": p["low_across_languages"], "high": p["high_across_languages"]} for p in points
+            ]
+        series.append(Series(name, points, look(index)))
+    if summary["lookup"]:
+        series.append(Series("lookup table", summary["lookup"]["frontier"], REFERENCE))
+
+    in_one_row = sum(drawing.text_inches([short(each.label)]) + 0.45 for each in series) < COLUMN
+    legend_rows = 1 if in_one_row else len(series)
+    figure = Figure((COLUMN, 2.4 + 0.16 * legend_rows))
+    axes = drawing.place(figure, 0.55, 0.38, COLUMN - 0.6, 1.95)
+    drawing.draw_frontiers(axes, series, _ks(list(arms.values())), ticks=12)
+    axes.set(xlabel="Languages trained on, k", ylabel="Mean test ERR")
+    drawing.legend(figure, series, len(series) if in_one_row else 1)
+    over = "clustered by run" if band == "runs" else "taken across languages, as in the paper"
+    languages = words.count(len(plain_arm(summary)["included"]), "language")
+    caption = f"The frontier: mean test ERR over {languages}. Bands are 95% intervals, {over}."
+    yield drawing.save(figure, "frontier", f"{caption} {held_out_note(summary)}")
+
+
+def _languages(summary: Record) -> Iterator[Drawn]:
+    arms, plain = words.featured_arms(summary), plain_arm(summary)
+    scored = [code for code, language in plain["languages"].items() if language["frontier"]]
+    codes = scored[:MOST_PANELS]
+    key = [Series(name, [], look(index)) for index, name in enumerate(arms)]
+    figure, panels = drawing.panels(len(codes), [*key, Series("k*", [], (INK, "*", "none"))])
+    for code, axes in zip(codes, panels, strict=True):
+        series = [
+            each._replace(points=arm["languages"][code]["frontier"])
+            for each, arm in zip(key, arms.values(), strict=True)
+            if code in arm["languages"]
+        ]
+        drawing.draw_frontiers(axes, series, _ks(list(arms.values())), ticks=6)
+        language = plain["languages"][code]
+        best = language["best_k"], err_at(language["frontier"], language["best_k"])
+        axes.plot(*best, "*", markersize=11, color=INK, markeredgecolor="white", markeredgewidth=0.5)
+        left_out = " (left out)" if code in plain["excluded"] else ""
+        axes.set_title(short(language_label(summary, code), 12) + left_out, loc="left", fontweight="bold")
+    which = "Each language's frontier" if codes == scored else f"The first {len(codes)} languages' frontiers"
+    caption = (
+        f"{which}, on its own scale, with 95% intervals. The star marks k* in arm “{summary['plain_arm']}”."
+    )
+    yield drawing.save(figure, "languages", f"{caption} {held_out_note(summary, marked=True)}")
+
+
+def _isolation(summary: Record) -> Iterator[Drawn]:
+    arm = plain_arm(summary)
+    points = {
+        code: (summary["data"][code]["isolation"], language["best_k"])
+        for code, language in arm["languages"].items()
+        if summary["data"][code]["isolation"] is not None and language["best_k"]
+    }
+    if len(points) < 3 or len(arm["frontier"]) < 2:
+        return
+    figure = Figure((COLUMN, 2.55))
+    axes = drawing.place(figure, 0.42, 0.38, COLUMN - 0.5, 1.95)
+    colour = look(0)[0]
+    for code, point in points.items():
+        axes.plot(
+            *point,
+            "o",
+            markersize=4,
+            color=colour,
+            markerfacecolor="white" if code in arm["excluded"] else colour,
+        )
+    correlation = arm["typology"]["isolation"]
+    if correlation["r"] is not None:
+        x, y = np.array([point for code, point in points.items() if code in arm["included"]]).T
+        ends = np.array([x.min(), x.max()])
+        axes.plot(
+            ends, np.polyval(np.polyfit(x, y, 1), ends), color=FAINT, linestyle="--", linewidth=0.8, zorder=0
+        )
+        title = f"r = {number(correlation['r'], 2)}, {words.p_is(correlation['p_permutation'])}, n = {correlation['n']}"
+        axes.set_title(title, loc="right")
+    top = max(k for _, k in points.values())
+    axes.set(xlabel="Syntactic isolation", ylabel="k*", ylim=(0.5, top + 0.5 + 0.08 * top))
+    axes.margins(x=0.1)
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    for label, (x_first, x_last, k) in _shared_labels(
+        points, np.ptp(axes.get_xlim()) / (COLUMN - 0.5)
+    ).items():
+        left = max(
+            (x_first + x_last) / 2
+            - drawing.text_inches([label], 6) / 2 * np.ptp(axes.get_xlim()) / (COLUMN - 0.5),
+            axes.get_xlim()[0],
+        )
+        axes.annotate(label, (left, k), (2, 4), textcoords="offset points", fontsize=6.5)
+    caption = "k* against isolation, a language's mean URIEL syntactic distance to the others."
+    if set(arm["excluded"]) & set(points):
+        caption += " Open circles are left out of the fit."
+    yield drawing.save(figure, "isolation", caption)
+
+
+def _shared_labels(
+    points: dict[str, tuple[float, int]], per_inch: float
+) -> dict[str, tuple[float, float, int]]:
+    """Languages at one k* whose labels would collide share one, from left to right."""
+    groups: list[list[str]] = []
+    for code in sorted(points, key=lambda code: points[code][::-1]):
+        if groups:
+            x_first, k = points[groups[-1][0]]
+            reach = drawing.text_inches([", ".join([*groups[-1], code])], 6.5) * per_inch
+            if k == points[code][1] and points[code][0] - x_first < reach:
+                groups[-1].append(code)
+                continue
+        groups.append([code])
+    return {", ".join(group): (points[group[0]][0], *points[group[-1]]) for group in groups}
+
+
+def _arms(summary: Record) -> Iterator[Drawn]:
+    arms, plain = words.compared_arms(summary), plain_arm(summary)
+    less_data = any(arm["alone_on_less"] for arm in arms.values())
+    if len(arms) == len(words.featured_arms(summary)) and not less_data:
+        return
+    shown = [name for name, arm in arms.items() if arm is not plain or arm["alone_on_less"]][:MOST_PANELS]
+    key = [Series(summary["plain_arm"], plain["frontier"], look(0)), Series("this arm", [], look(1))]
+    key += [Series("alone on budget/k", [], look(2))] * less_data
+    figure, panels = drawing.panels(len(shown), key)
+    for name, axes in zip(shown, panels, strict=True):
+        alone = [{"k": row["k"], **row["alone"]} for row in arms[name]["alone_on_less"] or ()]
+        curves = (plain["frontier"], [] if arms[name] is plain else arms[name]["frontier"], alone)
+        series = [each._replace(points=points) for each, points in zip(key, curves, strict=False)]
+        drawing.draw_frontiers(axes, series, _ks(list(arms.values())), ticks=6)
+        axes.set_title(short(name, 20), loc="left", fontweight="bold")
+    limits = [limit for axes in panels for limit in axes.get_ylim()]
+    for axes in panels:
+        axes.set_ylim(min(limits), max(limits))
+    caption = (
+        f"Each arm's frontier beside that of “{summary['plain_arm']}”, with run-clustered 95% intervals."
+    )
+    yield drawing.save(figure, "arms", f"{caption} {held_out_note(summary)}")
+
+
+def _controls(summary: Record) -> Iterator[Drawn]:
+    arms = words.compared_arms(summary)
+    declines = {name: arm["versus_plain"]["decline"] for name, arm in arms.items() if arm["versus_plain"]}
+    declines = {name: decline for name, decline in declines.items() if decline}
+    if len(declines) < 2:
+        return
+    labels = [short(name) for name in declines]
+    left, height = drawing.text_inches(labels) + 0.2, 0.22 * len(declines)
+    width = (PAGE - left - 0.35) / 2
+    figure = Figure((PAGE, height + 0.5))
+    sides = {
+        "Difference in decline (negative: a milder curse)": list(declines.values()),
+        "ERR gain at high k": [decline["gain_at_high_k"] for decline in declines.values()],
+    }
+    rows = np.arange(len(declines))
+    for index, (title, tests) in enumerate(sides.items()):
+        axes = drawing.place(figure, left + index * (width + 0.25), 0.42, width, height)
+        value, low, high = (
+            np.array([test[key] for test in tests], float) for key in ("difference", "low", "high")
+        )
+        axes.axvline(0, color=FAINT, linewidth=0.6)
+        axes.hlines(rows, low, high, color=look(0)[0])
+        fill = np.where(np.isnan(low), "white", look(0)[0]).tolist()
+        axes.scatter(value, rows, s=16, facecolors=fill, edgecolors=look(0)[0], zorder=3)
+        axes.set(xlabel=title, ylim=(len(rows) - 0.5, -0.5))
+        axes.set_yticks(rows, labels if index == 0 else [""] * len(rows))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    caption = f"Each arm minus “{summary['plain_arm']}”, with 95% intervals."
+    if any(decline["low"] is None for decline in declines.values()):
+        caption += " An open circle has too few runs for an interval."
+    yield drawing.save(figure, "controls", f"{caption} {held_out_note(summary)}")
+
+
+def _partners(summary: Record) -> Iterator[Drawn]:
+    if effects := plain_arm(summary)["partners"]:
+        figure = _heat_map(summary, effects, "effect", [words.significant(effect["q"]) for effect in effects])
+        caption = (
+            "What a partner does to a language's test ERR at the same k, against the average partner. Numbers, in "
+            "ERR points (0.01), mark the pairs that pass false-discovery control at 5%; other cells show only a sign."
+        )
+        yield drawing.save(figure, "partners", f"{caption} {held_out_note(summary, marked=True)}")
+
+
+def _shapley(summary: Record) -> Iterator[Drawn]:
+    if values := plain_arm(summary)["shapley"]:
+        figure = _heat_map(summary, values, "value", [True] * len(values))
+        caption = (
+            "Exact Shapley values, in ERR points (0.01). A row adds up to what the language gains or loses between "
+            "training alone and with all. They describe the measured runs, noise included, and are not tests."
+        )
+        yield drawing.save(figure, "shapley", f"{caption} {held_out_note(summary, marked=True)}")
+
+
+def _heat_map(summary: Record, pairs: Sequence[Record], key: str, labelled: Sequence[bool]) -> Figure:
+    codes = list(plain_arm(summary)["languages"])
+    n = len(codes)
+    rows, columns = (np.array([codes.index(pair[role]) for pair in pairs]) for role in ("target", "partner"))
+    values = np.array([100 * pair[key] for pair in pairs])
+    grid = np.full((n, n), np.nan)
+    grid[rows, columns] = values
+    labels = [short(language_label(summary, code), 12) for code in codes]
+    margin = drawing.text_inches(labels) + 0.35
+    side = float(np.clip(0.3 * n, 1.3, PAGE - margin - 0.8))
+    figure = Figure((margin + side + 0.8, margin + side + 0.08))
+    axes = drawing.place(figure, margin, margin, side, side)
+    # One extreme pair must not wash out the rest.
+    limit = max(float(np.quantile(np.abs(values), 0.98)), 0.1)
+    edges = np.arange(n + 1) - 0.5
+    mesh = axes.pcolormesh(
+        edges, edges, grid, cmap="RdBu", vmin=-limit, vmax=limit, edgecolors="white", linewidth=0.5
+    )
+    axes.set(xlabel="Partner", ylabel="Language scored", facecolor="#dddddd", ylim=(n - 0.5, -0.5))
+    axes.set_xticks(
+        range(n), [short(code, 12) for code in codes], rotation=90 if margin > 0.7 or n > 17 else 0
+    )
+    axes.set_yticks(range(n), labels)
+    axes.tick_params(length=0, labelsize=min(7, 60 * side / n))
+    axes.spines[:].set_visible(False)
+
+    ink = np.where(np.abs(values) > 0.6 * limit, "white", INK)
+    numbered = np.array(labelled) & (n <= MOST_LABELLED)
+    for index in np.flatnonzero(numbered):
+        text = number(values[index], 0 if abs(values[index]) >= 9.95 else 1, sign="+")
+        size = min(6.5, 22 * side / n)
+        axes.text(
+            columns[index],
+            rows[index],
+            text,
+            color=ink[index],
+            size=size,
+            ha="center",
+            va="center_baseline",
+            weight="bold",
+        )
+    for marker, cells in (("+", ~numbered & (values >= 0)), ("_", ~numbered & (values < 0))):
+        area = math.pow(min(3.5, 30 * side / n), 2)
+        axes.scatter(
+            columns[cells], rows[cells], s=area, c=ink[cells].tolist(), marker=marker, linewidths=0.4
+        )
+    bar = figure.colorbar(mesh, drawing.place(figure, margin + side + 0.12, margin, 0.1, side), extend="both")
+    bar.set_label("Effect, ERR points")
+    return figure
