@@ -1,1 +1,1 @@
-"""Runs trials through Ray Tune. The only package that imports Ray."""
+"""Runs trials through Ray Tune: thin trial actors hold the resources, one engine per GPU does the work."""

@@ -1,0 +1,143 @@
+"""Plugs a supervisor into Ray Tune."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+from unittest.mock import patch
+
+from ray import tune
+from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.logger import TBXLoggerCallback
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from raysweep.errors import RaysweepError
+from raysweep.tuning.options import Options
+from raysweep.tuning.supervisor import Supervisor
+from raysweep.tuning.trainable import TrialActor
+
+LOG_FOLDER = "tune"
+# Tune keeps every trial that it has run in memory, so a larger sweep is several experiments in a row.
+TRIALS_PER_EXPERIMENT = 12_500
+# Tune's own faults when actors die at a bad moment: the next experiment takes over the trials.
+TUNE_FAULTS = 5
+
+_ENVIRONMENT = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # they are slow, and import torch
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a banner at any verbosity
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+}
+
+
+class _Trials(Searcher):
+    def __init__(self, supervisor: Supervisor) -> None:
+        super().__init__()
+        self._supervisor = supervisor
+
+    def suggest(self, trial_id: str) -> Any:
+        return Searcher.FINISHED if self._supervisor.finished else self._supervisor.next_config(trial_id)
+
+    def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
+        pass
+
+
+class _InOrder(FIFOScheduler):
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        """Tune starts pending trials unasked. Choosing one starves slots for good after a failure."""
+
+
+class _Listener(tune.Callback):
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
+
+    def _tell(self, method: Callable[..., None], *arguments: Any) -> None:
+        # Raising through Tune would bury the message, and skip the checkpoints of an orderly stop.
+        if self._supervisor.stopping:
+            return
+        try:
+            method(*arguments)
+        except RaysweepError as error:
+            self._supervisor.error = error
+
+    def setup(self, *arguments: Any, **info: Any) -> None:
+        self._supervisor.signals.reclaim()
+
+    def on_step_begin(self, iteration: int, trials: list[TuneTrial], **info: Any) -> None:
+        self._tell(self._supervisor.tick)
+
+    def on_trial_result(
+        self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, result: dict, **info: Any
+    ) -> None:
+        self._tell(self._supervisor.hear, trial.trial_id, result)
+
+    def on_trial_error(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
+        self._tell(self._supervisor.lose, [trial.trial_id], str(trial.get_error()))
+
+
+class _WhenStopping(tune.Stopper):
+    def __init__(self, supervisor: Supervisor | None) -> None:
+        self._supervisor = supervisor
+
+    def __call__(self, trial_id: str, result: dict) -> bool:
+        return False  # no pruning across trials: it would cut the high-k runs and invent a curse
+
+    def stop_all(self) -> bool:
+        assert self._supervisor is not None
+        if self._supervisor.stopping:
+            self._supervisor.keeper.close()  # before Tune frees the slots, which takes seconds
+        return self._supervisor.stopping
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _WhenStopping, (None,)  # Tune pickles its stopper into snapshots, which nothing here reads
+
+
+def run_experiments(supervisor: Supervisor, options: Options) -> None:
+    """Until every trial has ended or the supervisor is stopping."""
+    faults = 0
+    while not (supervisor.finished or supervisor.stopping):
+        done = supervisor.tally.done
+        try:
+            _run_experiment(supervisor, options)
+        except (tune.TuneError, KeyError, AssertionError) as error:
+            faults = faults + 1 if supervisor.tally.done == done else 1
+            if faults == TUNE_FAULTS or (options.callbacks and "callback.py" in str(error)):
+                raise
+            supervisor.lose_all(str(error))
+        else:
+            faults = 0
+
+
+def _run_experiment(supervisor: Supervisor, options: Options) -> None:
+    callbacks = [*options.callbacks, *([TBXLoggerCallback()] if options.tensorboard else [])]
+    with ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, _ENVIRONMENT))
+        os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(supervisor.capacity.starts)
+        if callbacks:
+            storage = supervisor.store.location
+        else:
+            storage = stack.enter_context(tempfile.TemporaryDirectory(prefix="raysweep-"))
+            os.environ["TUNE_GLOBAL_CHECKPOINT_S"] = "1e9"  # the store is the record; Tune's is never read
+        tune.run(
+            TrialActor,
+            name=LOG_FOLDER,
+            storage_path=storage,
+            search_alg=_Trials(supervisor),
+            scheduler=_InOrder(),
+            stop=_WhenStopping(supervisor),
+            num_samples=TRIALS_PER_EXPERIMENT,
+            resources_per_trial=supervisor.capacity.layout.trial_resources,
+            reuse_actors=True,
+            callbacks=[_Listener(supervisor), *callbacks],
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            trial_name_creator=_name,
+            trial_dirname_creator=_name,
+            raise_on_failed_trial=False,
+            verbose=0,
+        )
+
+
+def _name(trial: TuneTrial) -> str:
+    return str(trial.config["id"])

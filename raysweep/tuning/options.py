@@ -1,0 +1,76 @@
+"""How a sweep is run. Nothing here changes a trial's numbers or its id."""
+
+import math
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from raysweep.data.corpus import Corpus
+from raysweep.errors import RaysweepError
+from raysweep.store import Store
+
+if TYPE_CHECKING:
+    from raysweep.engine.engine import Engine
+
+Device = Literal["cpu", "cuda"]
+# Takes the arguments of `Engine`; returns an engine and the bytes of device memory that its trials may fill.
+EngineFactory = Callable[..., tuple["Engine", float]]
+
+MAX_TRIALS_PER_GPU = 1000
+GPU_MEMORY_SHARE = 0.85  # the rest is for scoring and fragmentation
+
+
+def start_engine(corpus: Corpus, store: Store, device: Device, **settings: Any) -> tuple["Engine", float]:
+    """Runs in an engine's own process, the only kind that imports torch."""
+    import torch
+
+    from raysweep.engine.engine import Engine
+
+    if device == "cpu":
+        return Engine(corpus, store, device, **settings), math.inf
+    if not torch.cuda.is_available():
+        raise RaysweepError(
+            f"torch {torch.__version__} cannot use the GPU. Run `raysweep doctor`, or pass --device cpu."
+        )
+    engine = Engine(corpus, store, device, **settings)
+    return engine, GPU_MEMORY_SHARE * torch.cuda.mem_get_info()[0]
+
+
+def load_callback(name: str) -> Any:
+    """Make an instance of `MODULE:NAME`."""
+    try:
+        return pkgutil.resolve_name(name)()
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise RaysweepError(
+            f"Cannot make the callback {name}: {error}. Give MODULE:NAME of a ray.tune.Callback that takes "
+            "no arguments, in a module that is installed or on PYTHONPATH."
+        ) from error
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `raysweep.run` beyond the search space."""
+
+    address: str | None = None  # of a Ray cluster; None starts a private one on this machine
+    device: Device | None = None  # None takes GPUs if there are any
+    trials_per_gpu: int | None = None
+    checkpoint_seconds: float = 60
+    wait: float = 600  # seconds to go without a node that can run a trial
+    tensorboard: bool = False
+    callbacks: Sequence[Any] = ()  # instances of ray.tune.Callback
+    engine_factory: EngineFactory = start_engine
+
+    def __post_init__(self) -> None:
+        if self.device not in (None, *get_args(Device)):
+            raise RaysweepError(f"The device must be cpu or cuda, not {self.device!r}.")
+        if self.trials_per_gpu is not None and not 1 <= self.trials_per_gpu <= MAX_TRIALS_PER_GPU:
+            raise RaysweepError(
+                f"Trials per GPU must be 1 to {MAX_TRIALS_PER_GPU}, not {self.trials_per_gpu}."
+            )
+        if not (self.checkpoint_seconds > 0 and self.wait > 0):
+            raise RaysweepError("The checkpoint interval and the wait for a node must be above 0 seconds.")
+        if self.address is not None and "://" in self.address:
+            raise RaysweepError(
+                f"{self.address} is a Ray Client address. Run on a node of the cluster, with --address auto."
+            )

@@ -1,0 +1,19 @@
+"""Names engines, so that a trial can find its own and the driver can start one that is missing."""
+
+from typing import NamedTuple
+
+
+class Place(NamedTuple):
+    run: str
+    node: str
+    gpu: str | None  # None on the CPU
+    index_on_node: int = 0  # a node's cores are shared among several engines
+    solo: bool = False  # takes one trial at a time: for those that may be what crashed an engine
+
+    @property
+    def name(self) -> str:
+        return "raysweep/" + "/".join(map(str, self))
+
+    @property
+    def shared_cores(self) -> bool:
+        return self.gpu is None and not self.solo

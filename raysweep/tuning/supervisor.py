@@ -1,0 +1,153 @@
+"""The driver's decisions: what to start, what a trial's report means, and when to give up."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from raysweep.engine import sizing
+from raysweep.errors import RaysweepError
+from raysweep.store import Store, StoreError
+from raysweep.store.records import Failure
+from raysweep.study.planning import Plan
+from raysweep.study.trial import Trial
+from raysweep.tuning.backlog import Backlog, Job
+from raysweep.tuning.cluster import Capacity
+from raysweep.tuning.display import Display, clock
+from raysweep.tuning.keeper import Keeper
+from raysweep.tuning.place import Place
+from raysweep.tuning.signals import Signals
+from raysweep.tuning.tally import Tally
+
+TICK_SECONDS = 0.1
+POLL_SECONDS = 2.0
+REPORTS_PER_SECOND = 25  # with many slots, trials report less often, so that Tune keeps up
+NO_NODE_NOTICE_SECONDS = 30
+STORE_OUTAGE_SECONDS = 60
+
+
+@dataclass
+class Supervisor:
+    run: str  # sets this run's engines apart from any others on the cluster
+    plan: Plan
+    store: Store
+    backlog: Backlog
+    capacity: Capacity
+    keeper: Keeper
+    tally: Tally
+    display: Display
+    signals: Signals
+    wait: float
+
+    def __post_init__(self) -> None:
+        self.error: RaysweepError | None = None
+        self._with_tune: dict[str, Job] = {}  # by Tune's id
+        self._heard = self._ticked = time.monotonic()
+
+    @property
+    def stopping(self) -> bool:
+        return self.error is not None or self.signals.received is not None
+
+    @property
+    def finished(self) -> bool:
+        return not self.backlog.queue and not self._with_tune
+
+    def next_config(self, tune_id: str) -> dict[str, Any] | None:
+        """The config of the next Tune trial, or None if none should start now."""
+        wanted = self.capacity.trials_at_once()
+        if not self.backlog.queue or len(self._with_tune) >= wanted:
+            return None
+        job = self._with_tune[tune_id] = self.backlog.queue.popleft()
+        delay, job.delay = job.delay, 0
+        return {
+            "id": job.trial.id,
+            "k": job.trial.k,
+            "trial": job.trial.model_dump(mode="json"),
+            "tuning": {
+                "run": self.run,
+                "keep_weights": self.plan.keep_weights,
+                "solo": job.solo,
+                "delay": delay,
+                "poll": max(POLL_SECONDS, min(wanted, self.capacity.slots_up) / REPORTS_PER_SECOND),
+            },
+        }
+
+    def hear(self, tune_id: str, report: dict[str, Any]) -> None:
+        self._heard = time.monotonic()
+        job, state = self._with_tune[tune_id], report["state"]
+        job.silent_losses = 0
+        if not report["done"]:
+            self.keeper.want(Place(*report["engine"]))
+            if state == "running":
+                self.tally.advance(job.trial, report["step"])
+            return
+        del self._with_tune[tune_id]
+        self.keeper.used(Place(*report["engine"]))
+        self.tally.pause(job.trial)
+        if state == "done":
+            self.tally.end(job.trial, failed=False)
+        elif state == "crashed":
+            self.display.say(
+                f"An engine was lost: {report['cause']}. Its trials go on from their checkpoints."
+            )
+            if not self.backlog.after_crash(job):
+                self._give_up(job, f"it crashes its engine, even alone: {report['cause']}")
+        else:
+            if report["retry"]:
+                self._await_store(job.trial)
+            if not self.backlog.after_failure(job, report["retry"]):
+                self._give_up(job, report["cause"])
+
+    def lose(self, tune_ids: Sequence[str], cause: str) -> None:
+        for tune_id in tune_ids:
+            if job := self._with_tune.pop(tune_id, None):
+                self.display.say(
+                    "A trial's process or node was lost. Such trials go on from their checkpoints."
+                )
+                self.tally.pause(job.trial)
+                self.backlog.after_loss(job, cause)
+
+    def lose_all(self, cause: str) -> None:
+        self.lose(list(self._with_tune), cause)
+
+    def tick(self) -> None:
+        now = time.monotonic()
+        if now - self._ticked < TICK_SECONDS:
+            return
+        self._ticked = now
+        self.keeper.tend()
+        self.capacity.refresh()
+        self.display.show(self.tally)
+        resource = self.capacity.layout.resource
+        if now - self._heard > self.wait:
+            raise RaysweepError(
+                f"No node has had a free {resource} for {clock(self.wait)}. See `ray status` for what the "
+                "cluster has and what it failed to start; then add a node, or change --device or --wait."
+            )
+        if now - self._heard > NO_NODE_NOTICE_SECONDS:
+            self.display.say(f"Waiting for a node with a free {resource}, for up to {clock(self.wait)}.")
+
+    def _give_up(self, job: Job, cause: str) -> None:
+        attempts = 1 + job.retries + job.crashes
+        self.tally.end(job.trial, failed=True)
+        self.display.say(
+            f"Trial {job.trial.id} ({'+'.join(job.trial.subset)}, seed {job.trial.seed}) failed: {cause}"
+        )
+        self.store.write_failure(Failure(trial=job.trial, cause=cause, attempts=attempts))
+
+    def _await_store(self, trial: Trial) -> None:
+        """Start nothing new while the store cannot take a result: its training would be thrown away."""
+        size = (
+            4 * sizing.parameters(trial.model, self.plan.corpus.vocabulary) if self.plan.keep_weights else 0
+        )
+        deadline = time.monotonic() + STORE_OUTAGE_SECONDS
+        while not self.stopping:
+            try:
+                self.store.check_writable(size + 2**16)
+                break
+            except StoreError as error:
+                if time.monotonic() > deadline:
+                    raise
+                self.display.say(f"Waiting up to {clock(STORE_OUTAGE_SECONDS)} for the store: {error}")
+                time.sleep(1)
+        self._heard = time.monotonic()

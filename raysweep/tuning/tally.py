@@ -1,0 +1,69 @@
+"""Counts a run's trials and estimates the time left."""
+
+import time
+
+from raysweep.study.trial import Trial
+
+_WARM_UP_SECONDS = 4  # too little to take a rate from
+
+
+class Tally:
+    """Work is measured in estimated seconds, so a wide model weighs more than a narrow one.
+
+    A trial that stops early counts in full, which lets the observed rate absorb early stopping.
+    """
+
+    def __init__(self, planned: int, seconds: dict[str, float]) -> None:
+        self.planned = planned
+        self.done = planned - len(seconds)
+        self.failed = 0
+        self._seconds = seconds
+        self._total = sum(seconds.values())
+        self._work = 0.0
+        self._credit: dict[str, float] = {}  # of trials under way
+        self._running: set[str] = set()
+        self._unclocked = 0.0  # work whose time is unknown: done before a trial was first heard from
+        self._began: float | None = None
+
+    @property
+    def running(self) -> int:
+        return len(self._running)
+
+    def advance(self, trial: Trial, step: int) -> None:
+        self._running.add(trial.id)
+        if not step:
+            return
+        credit = self._seconds[trial.id] * step / trial.step_cap
+        if trial.id not in self._credit:
+            self._unclocked += credit  # it may have gone on from a checkpoint
+        self._set_credit(trial, credit)
+
+    def pause(self, trial: Trial) -> None:
+        self._running.discard(trial.id)
+
+    def end(self, trial: Trial, failed: bool) -> None:
+        self.pause(trial)
+        if failed:
+            self.failed += 1
+            self._unclocked += self._seconds[trial.id] - self._credit.get(trial.id, 0)
+        else:
+            self.done += 1
+        self._set_credit(trial, self._seconds[trial.id])
+        del self._credit[trial.id]
+
+    def _set_credit(self, trial: Trial, credit: float) -> None:
+        self._began = self._began or time.monotonic()
+        self._work += credit - self._credit.get(trial.id, 0)
+        self._credit[trial.id] = credit
+
+    def share(self) -> float:
+        """Of the whole plan, earlier runs included."""
+        trials_here = len(self._seconds)
+        return 1 - (1 - self._work / self._total) * trials_here / self.planned
+
+    def seconds_left(self) -> float | None:
+        elapsed = time.monotonic() - self._began if self._began else 0
+        clocked = self._work - self._unclocked
+        if elapsed < _WARM_UP_SECONDS or clocked <= 0:
+            return None
+        return max(0.0, self._total - self._work) * elapsed / clocked
