@@ -24,4 +24,5 @@ _CODES = {name: code for code, long_name in _LONG_NAMES.items() for name in (cod
 
 def canonical_code(name: str) -> str:
     """`tur_deu` becomes `trde`. A language that MultiLexNorm lacks keeps its name."""
+    name = name.strip()
     return _CODES.get(name.lower(), name)

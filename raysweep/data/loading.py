@@ -70,14 +70,17 @@ def _read_folder(root: Path, wanted: set[str] | None) -> dict[str, Release]:
 
 def _by_language(files: SplitFiles, root: Path) -> dict[str, list[Sentence]]:
     """Files that no folder or column assigns to a language take the name of the corpus folder."""
-    fallback = root.resolve().name
-    groups = defaultdict(list)
+    groups: dict[str, list[Sentence]] = defaultdict(list)
     for sentence in files.read():
         if sentence.pairs:
-            groups[canonical_code(sentence.language or fallback)].append(sentence)
+            groups[canonical_code(sentence.language or "")].append(sentence)
     if not groups:
         raise RaysweepError(f"{files.paths[0]} holds no words. Fill it or remove it.")
-    return groups
+    if "" not in groups:
+        return groups
+    if len(groups) > 1:
+        raise groups[""][0].place.error("this sentence has no lang, though others have.")
+    return {canonical_code(root.resolve().name): groups[""]}
 
 
 def _add(release: Release, split: str, sentences: list[Sentence]) -> None:

@@ -1,23 +1,26 @@
 """CSV and TSV with a header: a word pair to a row, and an empty row between sentences."""
 
 import csv
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from raysweep.data.corpus import Pair
 from raysweep.data.formats.columns import Columns, align, find_columns, split_words
 from raysweep.data.formats.norm import SAMPLE_ROWS, mostly_phrases
 from raysweep.data.formats.text import read_lines
 from raysweep.data.sentence import Place, Sentence
 
 _DELIMITERS = "\t,;|"
+_QUOTED_CELL = re.compile(r'"([^"]|"")*"')
+_PRINTED_LIST = re.compile(r"""\[['"].*['"]\]""")
 
 
 class _Header(NamedTuple):
     line: int
     delimiter: str
+    quoted: bool
     names: list[str]
     columns: Columns
 
@@ -53,48 +56,57 @@ def _find_header(lines: Iterator[str], path: Path, gold_names: tuple[str, ...]) 
                 raise Place(path, number).error(f"the header {line!r} names a column twice.")
             if len(names) == 1:
                 delimiter = "\t" if path.suffix.lower() == ".tsv" else ","
-            return _Header(number, delimiter, names, columns)
+            return _Header(number, delimiter, '"' in line, names, columns)
     raise Place(path, 1).error("there is no header. The first row must name the columns raw and norm.")
+
+
+def _uses_quotes(path: Path, header: _Header) -> bool:
+    """Scripts write TSV bare, where `"hi"` is a word with quotes; spreadsheets and pandas quote as in CSV.
+
+    One quote that CSV would not write shows the first kind; a cell that had to be quoted shows the second.
+    """
+    if header.delimiter != "\t" or header.quoted:
+        return True
+    needed = False
+    with path.open("rb") as stream:
+        lines = islice(read_lines(stream, path), header.line, None)
+        for cell in (cell for line in lines if '"' in line for cell in line.split("\t") if '"' in cell):
+            if not _QUOTED_CELL.fullmatch(cell):
+                return False
+            needed = needed or '"' in cell[1:-1] or "," in cell
+    return needed
 
 
 def _read_rows(lines: Iterator[str], header: _Header, path: Path) -> Iterator[_Row]:
     """No word holds a line break, so each line is a row, and a stray quote cannot swallow the next ones."""
-    width = len(header.names)
+    width, quotes = len(header.names), _uses_quotes(path, header)
     # A column that the header lacks reads as the empty cell past the end.
     raw, gold, language = (header.names.index(name) if name else width for name in header.columns)
     for number, line in enumerate(lines, header.line + 1):
         try:
-            cells = _split_cells(line, header.delimiter)
+            cells = _split_cells(line, header.delimiter, width, quotes)
         except csv.Error as error:
             raise Place(path, number).error(
-                f'the quotes are broken ({error}). In CSV, the word " is written """".'
+                f"{error}. A cell holds no line break, and is quoted if it holds {header.delimiter!r} "
+                'or a quote: the word " is written """".'
             ) from None
-        if any(cells[width:]):
-            raise Place(path, number).error(
-                f"there are more columns than the header's {width}. "
-                f"Quote a word that holds {header.delimiter!r}."
-            )
-        cells += [""] * (width + 1 - len(cells))
         if cells[gold] and not cells[raw]:
             raise Place(path, number).error("the raw word is missing.")
         yield _Row(number, cells[raw], cells[gold], cells[language])
 
 
-def _split_cells(line: str, delimiter: str) -> list[str]:
-    cells = line.split(delimiter)
-    if '"' in line and delimiter == "\t":
-        cells = [_unquote(cell) for cell in cells]
-    elif '"' in line:
+def _split_cells(line: str, delimiter: str, width: int, quotes: bool) -> list[str]:
+    if quotes and '"' in line:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True))
-    return [cell.strip(" ") for cell in cells]
-
-
-def _unquote(cell: str) -> str:
-    """Scripts write TSV bare; spreadsheets and pandas quote a word that holds a quote or a comma."""
-    inside = cell[1:-1]
-    if len(cell) > 2 and cell[0] == cell[-1] == '"' and '"' not in inside.replace('""', ""):
-        return inside.replace('""', '"')
-    return cell
+    else:
+        cells = line.split(delimiter)
+    cells = [cell.strip(" ") for cell in cells]
+    # Left unquoted, a comma and its gold read as a wide empty row; a quote and its gold as one cell.
+    if any(cells[width:]) or (len(cells) == width + 2 and delimiter != "\t" and not any(cells)):
+        raise csv.Error(f"there are more columns than the header's {width}")
+    if len(cells) < width and '"' in line and any(cells):
+        raise csv.Error(f"there are fewer columns than the header's {width}")
+    return cells + [""] * (width + 1 - len(cells))
 
 
 def _word_rows(rows: Iterator[_Row], path: Path, language: str | None) -> Iterator[Sentence]:
@@ -104,9 +116,8 @@ def _word_rows(rows: Iterator[_Row], path: Path, language: str | None) -> Iterat
             yield sentence
             sentence = None
         if row.raw:
-            pair: Pair = (row.raw, row.gold)
             sentence = sentence or Sentence([], row.language or language, Place(path, row.line))
-            sentence.pairs.append(pair)
+            sentence.pairs.append((row.raw, row.gold))
     if sentence:
         yield sentence
 
@@ -114,5 +125,9 @@ def _word_rows(rows: Iterator[_Row], path: Path, language: str | None) -> Iterat
 def _sentence_rows(rows: Iterator[_Row], path: Path, language: str | None) -> Iterator[Sentence]:
     for record, row in enumerate((row for row in rows if row.raw), 1):
         place = Place(path, row.line, record)
+        if _PRINTED_LIST.fullmatch(row.raw):
+            raise place.error(
+                "this cell holds a printed list. Save a table of lists as Parquet or JSON Lines."
+            )
         pairs = align(split_words(row.raw), split_words(row.gold) or None, place)
         yield Sentence(pairs, row.language or language, place)

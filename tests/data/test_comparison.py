@@ -1,0 +1,110 @@
+import json
+import random
+import subprocess
+import sys
+
+import pytest
+
+from raysweep.data.comparison import score
+from raysweep.errors import RaysweepError
+from raysweep.scoring import Counts, lookup_table, score_table
+from tests.data.command import raysweep, raysweep_json
+from tests.data.savers import norm_text, put, records
+
+GOLD = "u\tyou\nsome\tsomething\nthing\nok\tok\n\ni\tI\nu\tyou\nlol\tlol\nme\tme\n"
+PRED = "u\tyou\nsome\tsome\nthing\t\nok\tOK\n\ni\ti\nu\tyour\nlol\tlol\nme\tme\n"
+
+
+@pytest.fixture
+def gold(tmp_path):
+    return put(tmp_path / "gold.norm", GOLD)
+
+
+def test_the_metrics_of_a_small_example(gold, tmp_path):
+    predictions = put(tmp_path / "system.out", PRED)
+    scores = raysweep_json("score", gold, predictions)
+    names = ["lai", "accuracy", "err", "precision", "recall"]
+    assert [scores[name] for name in names] == [3 / 8, 4 / 8, 1 / 5, 2 / 4, 2 / 5]
+    assert scores["errors"][0] == {"raw": "some", "gold": "something", "predicted": "some", "count": 1}
+    scores = raysweep_json("score", gold, predictions, "--ignore-case")
+    assert [scores[name] for name in names] == [4 / 8, 6 / 8, 2 / 4, 2 / 3, 2 / 4]
+    assert "ERR:         20.00" in raysweep("score", gold, predictions)
+
+
+@pytest.mark.parametrize("ignore_case", [False, True])
+def test_equals_the_shared_tasks_formula_on_random_files(ignore_case, tmp_path):
+    rng = random.Random(0)
+    words = ["a", "A", "ß", "SS", "é", "e\u0301", "a b", ""]  # neither case folding nor NFC may be applied
+    rows = [(rng.choice(words[:6]), rng.choice(words), rng.choice(words)) for _ in range(500)]
+    gold = put(tmp_path / "gold.norm", norm_text([[(raw, gold) for raw, gold, _ in rows]]))
+    predictions = put(tmp_path / "pred.norm", norm_text([[(raw, guess) for raw, _, guess in rows]]))
+    if ignore_case:
+        rows = [[word.lower() for word in row] for row in rows]
+    lai = sum(raw == gold for raw, gold, _ in rows) / len(rows)
+    accuracy = sum(gold == guess for _, gold, guess in rows) / len(rows)
+    scores = score(gold, predictions, ignore_case=ignore_case)
+    assert [scores["lai"], scores["accuracy"], scores["err"]] == pytest.approx(
+        [lai, accuracy, (accuracy - lai) / (1 - lai)]
+    )
+    counts = [error["count"] for error in scores["errors"]]
+    assert counts == sorted(counts, reverse=True) and len(counts) == 10
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            PRED.replace("lol\tlol\n", ""),
+            r"pred.norm, line 8: found the raw word 'me', but .*gold.norm, line 8",
+        ),
+        (PRED.replace("ok\tOK\n", ""), r"pred.norm, line 4: found the end of the sentence"),
+        (PRED.replace("\n\n", "\n"), r"pred.norm, line 5: .* has the end of the sentence"),
+        (PRED.split("\n\n")[0], r"gold.norm, line 6: .*pred.norm ends before"),
+        (PRED + "\nmore\tmore\n", r"pred.norm, line 11: .*gold.norm ends before"),
+        (PRED.replace("lol\t", "LOL\t"), "line 8.*--ignore-case"),
+        ("u\nsome\nthing\nok\n\ni\nu\nlol\nme\n", "holds no predictions"),
+    ],
+)
+def test_a_mismatch_is_refused_with_its_line(content, message, gold, tmp_path):
+    with pytest.raises(RaysweepError, match=message):
+        score(gold, put(tmp_path / "pred.norm", content))
+
+
+def test_a_mismatch_ends_the_command_with_a_failure_and_no_traceback(gold, tmp_path):
+    command = [sys.executable, "-m", "raysweep", "score", gold, put(tmp_path / "pred.norm", "u\tyou\n")]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "line 2" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_masked_gold_is_not_scored_as_merges(tmp_path):
+    predictions = put(tmp_path / "pred.norm", "u\tyou\nok\tok\n")
+    for gold in (
+        put(tmp_path / "test.norm.masked", "u\nok\n"),
+        put(tmp_path / "test.json", json.dumps([{"raw": ["u", "ok"], "norm": ["", ""], "lang": "en"}])),
+    ):
+        with pytest.raises(RaysweepError, match="is masked"):
+            score(gold, predictions)
+
+
+def test_gold_with_no_changed_word_has_no_err(tmp_path):
+    same = put(tmp_path / "gold.norm", "ok\tok\n")
+    scores = raysweep_json("score", same, same)
+    assert (scores["accuracy"], scores["err"], scores["precision"], scores["recall"]) == (1, None, None, None)
+    assert "there is no ERR" in raysweep("score", same, same)
+
+
+def test_records_are_scored_by_their_pred_column_and_by_language(tmp_path):
+    rows = records([[("u", "you")]], lang="en", pred=["you"]) + records(
+        [[("u", "und")]], lang="deu", pred=["u"]
+    )
+    both = put(tmp_path / "predictions.json", json.dumps(rows))
+    scores = score(both, both)
+    assert scores["err"] == 0.5
+    assert {code: own["err"] for code, own in scores["languages"].items()} == {"en": 1, "de": 0}
+
+
+def test_the_lookup_table_takes_the_most_frequent_gold_and_the_first_of_a_tie():
+    table = lookup_table([("u", "u"), ("r", "are"), ("u", "you"), ("r", "r"), ("u", "you")])
+    assert table == {"u": "you", "r": "are"}
+    assert score_table(table, {("u", "you"): 3, ("r", "r"): 1, ("new", "new"): 2}) == Counts(6, 3, 5)

@@ -1,0 +1,65 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from raysweep.data.audit import check
+from raysweep.data.formats import read_file
+from raysweep.data.layout import read_split
+from raysweep.data.loading import load_corpus, read_releases
+from raysweep.data.paper import PUBLISHED, WITHOUT_DEV
+from tests.data.savers import put
+
+DATA = Path(os.environ.get("RAYSWEEP_TEST_DATA", ""))
+pytestmark = pytest.mark.skipif("RAYSWEEP_TEST_DATA" not in os.environ, reason="needs RAYSWEEP_TEST_DATA")
+
+
+@pytest.fixture(scope="module")
+def audit():
+    return check(DATA / "multilexnorm")["languages"]
+
+
+def test_the_lookup_baseline_has_its_known_values(audit):
+    known = {
+        "de": 0.3024,
+        "en": 0.6193,
+        "hr": 0.3636,
+        "iden": 0.6291,
+        "nl": 0.2983,
+        "sl": 0.5462,
+        "sr": 0.4423,
+    }
+    assert {code: round(audit[code]["lookup_err"]["dev"], 4) for code in known} == known
+    assert round(audit["en"]["lookup_err"]["test"], 4) == 0.6493
+
+
+def test_the_counts_are_the_papers(audit):
+    assert len(audit) == 17
+    for code, published in PUBLISHED.items():
+        ours = audit[code]
+        changed = round(100 * ours["train_changed"] / ours["train_tokens"], 1)
+        assert (ours["train_tokens"], ours["files"]["test"]["tokens"], changed) == published
+        assert ("dev" not in ours["files"]) == (code in WITHOUT_DEV)
+    assert [code for code in audit if audit[code]["test"] == "official"] == ["en"]
+
+
+def test_turkish_keeps_its_merges():
+    sentences = read_file(DATA / "multilexnorm/tr/train.norm")
+    assert sum(not gold for sentence in sentences for _, gold in sentence.pairs) == 109
+
+
+def test_hugging_faces_copy_has_the_same_dev_words_and_a_masked_test():
+    saved = read_releases(DATA / "hf-saved")
+    assert all("test" in release.masked and "test" not in release.gold for release in saved.values())
+    for code in ("de", "en", "ja", "vi"):
+        plain = read_split(DATA / "multilexnorm" / code / "dev.norm")
+        assert [s.pairs for s in saved[code].gold["dev"]] == [s.pairs for s in plain]
+
+
+def test_english_as_a_bare_tsv_is_the_same_corpus(tmp_path):
+    for name in ("train", "dev", "test"):
+        put(
+            tmp_path / f"en/{name}.tsv", b"raw\tnorm\n" + (DATA / f"multilexnorm/en/{name}.norm").read_bytes()
+        )
+    theirs, plain = (load_corpus(root, ["en"]).languages["en"] for root in (tmp_path, DATA / "multilexnorm"))
+    assert theirs.digest == plain.digest
