@@ -99,6 +99,7 @@ def _print_scores(scores: dict[str, Any]) -> None:
         print("\nERR by language (the figures above pool their tokens):")
         for code, own in scores["languages"].items():
             print(f"  {code:<9}{percent(own['err']):>7}")
+        print(f"  {'mean':<9}{percent(scores['mean_err']):>7}")
     if scores["errors"]:
         print("\nMost frequent errors:")
     for error in scores["errors"]:

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from raysweep.data.corpus import Pair
+from raysweep.data.formats.wnut import gold_is_lowercased
 from raysweep.data.layout import SPLITS, find_files
 from raysweep.data.loading import corpus_folder, read_releases
 from raysweep.data.paper import PUBLISHED
 from raysweep.data.sentence import all_pairs
-from raysweep.data.splits import Part, Release
+from raysweep.data.splits import Part, Release, no_training_split
 from raysweep.data.vocabulary import MAX_WORD
 from raysweep.errors import RaysweepError
 from raysweep.scoring import lookup_table, score_table
@@ -22,9 +23,11 @@ def check(source: str | Path) -> dict[str, Any]:
     parts: dict[str, dict[str, Part]] = {}
     errors: list[str] = []
     warnings: list[str] = []
+    if untrained := [code for code, own in releases.items() if "train" not in own.gold | own.masked]:
+        errors.append(str(no_training_split(untrained)))
     for code, release in releases.items():
         try:
-            parts[code] = release.parts()
+            parts[code] = {} if code in untrained else release.parts()
         except RaysweepError as error:
             parts[code] = {}
             (warnings if "train" in release.gold else errors).append(str(error))
@@ -45,6 +48,11 @@ def check(source: str | Path) -> dict[str, Any]:
             for name, split in splits.items()
             if name != "train" and not split["changed"]
         ]
+        if gold_is_lowercased(pairs[code].get("train", ())):
+            warnings.append(
+                f"{code}: the gold is lowercased but the raw words are not, so every capital counts as an "
+                "edit. If that is not meant, lowercase the raw words too."
+            )
     if folder:
         warnings += [f"{path} is not used: its name gives no split." for path in find_files(folder).unused]
     return {

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import zip_longest
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from raysweep.data.codes import canonical_code
-from raysweep.data.corpus import Pair
 from raysweep.data.layout import read_split
-from raysweep.data.sentence import GoldCheck, Sentence
+from raysweep.data.sentence import GoldCheck, Sentence, lowercase
 from raysweep.errors import RaysweepError
 from raysweep.scoring import Counts
 
@@ -30,7 +30,7 @@ def score(
     for truth, guess in _sentence_pairs(Path(gold), Path(predictions)):
         expected, given = truth.pairs, guess.pairs
         if ignore_case:
-            expected, given = _lowercase(expected), _lowercase(given)
+            expected, given = lowercase(expected), lowercase(given)
         raw, golds = zip(*expected, strict=True)
         given_raw, guesses = zip(*given, strict=True)
         if raw != given_raw:
@@ -49,8 +49,11 @@ def score(
         raise RaysweepError(f"{predictions} holds no predictions: it has one column, as a masked file has.")
     pooled = sum(outcomes.values(), Outcomes())
     wrong = Counter({key: count for key, count in pooled.items() if key[1] != key[2]})
+    languages = {language: _metrics(seen) for language, seen in outcomes.items()}
+    errs = [own["err"] for own in languages.values() if own["err"] is not None]
     return _metrics(pooled) | {
-        "languages": {language: _metrics(seen) for language, seen in outcomes.items() if language},
+        "languages": {language: own for language, own in languages.items() if language},
+        "mean_err": fmean(errs) if errs else None,  # the shared task ranks systems by this
         "errors": [
             {"raw": raw, "gold": truth, "predicted": guess, "count": count}
             for (raw, truth, guess), count in wrong.most_common(errors)
@@ -67,10 +70,6 @@ def _sentence_pairs(gold: Path, predictions: Path) -> Iterator[tuple[Sentence, S
         if truth is None:
             raise guess.place.error(f"{gold} ends before this sentence.")
         yield truth, guess
-
-
-def _lowercase(pairs: list[Pair]) -> list[Pair]:
-    return [(raw.lower(), gold.lower()) for raw, gold in pairs]
 
 
 def _mismatch(

@@ -17,10 +17,10 @@ _SPLIT_NAMES = {"train": "train", "test": "test"} | dict.fromkeys(
 )
 _SPLIT = "|".join(_SPLIT_NAMES)
 _SHARD = r"-\d+-of-(?P<shards>\d+)(-[0-9a-f]+)?"
-# `train_data` and `test_truth` are WNUT-2015's names.
+# `train_data` and `test_truth` are WNUT-2015's names; Notepad and browsers add `.txt`.
 _NAMED_BY_SPLIT = re.compile(
     rf"(?P<stem>(?P<split>{_SPLIT})(_data|_truth)?)({_SHARD})?"
-    r"(?P<ending>\.(norm|norm\.masked|csv|tsv|jsonl?|parquet|arrow))"
+    r"(?P<ending>\.(norm(\.masked)?(\.txt)?|csv|tsv|jsonl?|parquet|arrow))"
 )
 _IN_SPLIT_FOLDER = re.compile(rf"(data{_SHARD}|\d+)(?P<ending>\.(arrow|parquet))")
 _NOT_A_LANGUAGE = re.compile(rf"data|default|(original|new)_languages|({_SPLIT})(_masked)?")

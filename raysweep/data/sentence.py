@@ -44,6 +44,10 @@ def all_pairs(sentences: Iterable[Sentence]) -> Iterator[Pair]:
     return chain.from_iterable(sentence.pairs for sentence in sentences)
 
 
+def lowercase(pairs: list[Pair]) -> list[Pair]:
+    return [(raw.lower(), gold.lower()) for raw, gold in pairs]
+
+
 class GoldCheck:
     """Tells from one language's sentences whether a split has its gold withheld."""
 

@@ -31,9 +31,7 @@ class Release:
                 f"the training split of {self.code} has no gold. Each raw word needs its gold beside it."
             )
         if "train" not in self.gold:
-            raise RaysweepError(
-                f"{self.code} has no training split. Add a train file, or leave it out of `languages`."
-            )
+            raise no_training_split([self.code])
         return self.gold["train"]
 
     @property
@@ -71,6 +69,13 @@ class Release:
         order = list(range(len(sentences)))
         random.Random(0).shuffle(order)  # trial ids depend on this order
         return order
+
+
+def no_training_split(codes: list[str]) -> RaysweepError:
+    return RaysweepError(
+        f"The corpus has no training split for {', '.join(codes)}. "
+        "Add a train file, or list only languages that have one under `languages`."
+    )
 
 
 def _take(sentences: list[Sentence], indices: list[int], origin: str) -> Part:

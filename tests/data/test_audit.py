@@ -49,7 +49,7 @@ def test_the_printed_audit_says_what_needs_attention(corpus):
 
 def test_a_language_without_training_data_fails_the_check(corpus):
     put(corpus / "it/dev.norm", "a\tb\n")
-    with pytest.raises(RaysweepError, match="it has no training split"):
+    with pytest.raises(RaysweepError, match="no training split for it\\."):
         raysweep("data", "check", corpus)
 
 
@@ -58,6 +58,12 @@ def test_a_sample_too_small_to_split_is_counted_with_a_warning(tmp_path):
     audit = raysweep_json("data", "check", tmp_path)
     assert audit["languages"]["en"]["train_changed"] == 2
     assert "too few" in audit["warnings"][0]
+
+
+def test_gold_that_was_lowercased_alone_is_pointed_out(corpus):
+    put(corpus / "en/train.norm", norm_text([[("RT", "rt"), ("Bob", "bob")]] * 20))
+    warnings = raysweep_json("data", "check", corpus)["warnings"]
+    assert [warning[:3] for warning in warnings if "is lowercased" in warning] == ["en:"]
 
 
 def test_the_demo_is_labelled_synthetic():

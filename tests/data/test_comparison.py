@@ -98,10 +98,11 @@ def test_records_are_scored_by_their_pred_column_and_by_language(tmp_path):
     rows = records([[("u", "you")]], lang="en", pred=["you"]) + records(
         [[("u", "und")]], lang="deu", pred=["u"]
     )
+    rows += [rows[0], *records([[("ok", "ok")]], lang="no", pred=["ok"])]
     both = put(tmp_path / "predictions.json", json.dumps(rows))
     scores = score(both, both)
-    assert scores["err"] == 0.5
-    assert {code: own["err"] for code, own in scores["languages"].items()} == {"en": 1, "de": 0}
+    assert (scores["err"], scores["mean_err"]) == (2 / 3, 1 / 2)
+    assert {code: own["err"] for code, own in scores["languages"].items()} == {"en": 1, "de": 0, "no": None}
 
 
 def test_the_lookup_table_takes_the_most_frequent_gold_and_the_first_of_a_tie():

@@ -153,6 +153,31 @@ def test_case_only_edits_stay_edits_in_other_json(tmp_path):
     assert pairs_in(path) == [[("LOL", "lol")]]
 
 
+@pytest.mark.parametrize("more", [{}, {"tid": "1"}])
+def test_a_corpus_with_cased_gold_keeps_its_case_under_wnuts_column_names(more, tmp_path):
+    tweet = {"input": ["NEIN", "Bob", "haus"], "output": ["nein", "Bob", "Haus"], **more}
+    path = put(tmp_path / "train.json", json.dumps([tweet]))
+    assert pairs_in(path) == [[("NEIN", "nein"), ("Bob", "Bob"), ("haus", "Haus")]]
+
+
+def test_wnuts_masked_file_is_lowercased_like_its_gold(tmp_path):
+    path = put(tmp_path / "test_data.json", json.dumps([{"tid": "1", "input": ["RT", "U"]}]))
+    assert pairs_in(path) == [[("rt", ""), ("u", "")]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("train.norm.txt", " u \t you \n"),
+        ("train.csv", "raw, norm\n u , you \n"),
+        ("train.json", '[{"raw": [" u "], "norm": [" you "]}]'),
+    ],
+)
+def test_spaces_around_a_word_are_no_part_of_it(name, content, tmp_path):
+    put(tmp_path / "en" / name, content)
+    assert [s.pairs for s in read_releases(tmp_path)["en"].train] == [[("u", "you")]]
+
+
 def test_a_spreadsheet_may_have_a_title_other_columns_and_a_language_column(tmp_path):
     content = "My corpus,,,\n,,,\n,Norm,lang,Raw\n0,you,en,u\n1,are,en,r\n2,ich,de,i\n"
     found = [(s.language, s.pairs) for s in read_file(put(tmp_path / "train.csv", content))]

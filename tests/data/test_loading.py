@@ -98,7 +98,7 @@ def test_a_missing_shard_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("name", "count", "cause"),
     [
-        ("en/dev.norm", 9, "en has no training split"),
+        ("en/dev.norm", 9, "no training split for en"),
         ("en/train.norm", 2, "too few to hold out"),
         ("en/words.norm", 9, "holds no corpus"),
         ("en+de/train.norm", 9, "cannot be a language code"),
@@ -121,6 +121,6 @@ def test_the_demos_languages_share_spellings_with_conflicting_labels():
 
 def test_loading_norm_files_imports_nothing_heavy(tmp_path):
     norm(tmp_path)
-    program = "import sys; from raysweep.data.loading import load_corpus; load_corpus(sys.argv[1]); print(*sys.modules)"
+    program = "import sys, raysweep.data.loading as l; l.load_corpus(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True).split()
     assert not {"pyarrow", "pandas", "pooch", "torch"}.intersection(modules)

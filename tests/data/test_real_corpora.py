@@ -16,7 +16,9 @@ pytestmark = pytest.mark.skipif("RAYSWEEP_TEST_DATA" not in os.environ, reason="
 
 @pytest.fixture(scope="module")
 def audit():
-    return check(DATA / "multilexnorm")["languages"]
+    found = check(DATA / "multilexnorm")
+    assert [warning[:26] for warning in found["warnings"] + found["errors"]] == ["id: the gold is lowercased"]
+    return found["languages"]
 
 
 def test_the_lookup_baseline_has_its_known_values(audit):
@@ -51,7 +53,9 @@ def test_turkish_keeps_its_merges():
 def test_hugging_faces_copy_has_the_same_dev_words_and_a_masked_test():
     saved = read_releases(DATA / "hf-saved")
     assert all("test" in release.masked and "test" not in release.gold for release in saved.values())
-    for code in ("de", "en", "ja", "vi"):
+    with_dev = {code for code, release in saved.items() if "dev" in release.gold}
+    assert len(with_dev) == 12
+    for code in with_dev - {"ko"}:  # the two releases hold different Korean sentences
         plain = read_split(DATA / "multilexnorm" / code / "dev.norm")
         assert [s.pairs for s in saved[code].gold["dev"]] == [s.pairs for s in plain]
 

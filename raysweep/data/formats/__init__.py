@@ -45,8 +45,7 @@ def read_file(path: Path, language: str | None = None, *, predictions: bool = Fa
     suffix = path.suffix.lower()
     gold_names = PREDICTION_NAMES if predictions else GOLD_NAMES
     if suffix in _RECORD_READERS:
-        found = _RECORD_READERS[suffix](path)
-        return (records.to_sentence(record, place, language, gold_names) for record, place in found)
+        return records.to_sentences(_RECORD_READERS[suffix](path), language, gold_names)
     if suffix in _SPREADSHEETS:
         return read_spreadsheet(path, language, gold_names)
     return read_norm(path, language)

@@ -1,6 +1,7 @@
 """The names that spreadsheets and records give their columns, and how two columns become word pairs."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from raysweep.data.corpus import Pair
@@ -34,10 +35,17 @@ def split_words(sentence: str) -> list[str]:
 
 def align(raw: list[str], gold: list[str] | None, place: Place) -> list[Pair]:
     if gold is None:
-        return [(word, "") for word in raw]
+        gold = [""] * len(raw)
     if len(raw) != len(gold):
         raise place.error(
             f"the sentence is unaligned: raw and gold have unequal lengths ({len(raw)}, {len(gold)}). "
             "Each raw word needs one gold entry: with a space for a split, empty for a merge."
         )
-    return list(zip(raw, gold, strict=True))
+    return list(map(word_pair, raw, gold))
+
+
+@lru_cache(maxsize=1 << 15)  # most pairs are repeats, which then share their memory
+def word_pair(raw: str, gold: str) -> Pair:
+    """As in a .norm file, spaces around a word are no part of it. A record may hold a space as a word."""
+    word = raw.strip(" ")
+    return (word, gold.strip(" ")) if word else (raw, gold)

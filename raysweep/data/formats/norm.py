@@ -39,7 +39,8 @@ def read_norm(path: Path, language: str | None) -> Iterator[Sentence]:
         if mostly_phrases(firsts):
             number = next(number for number, first in enumerate(firsts, 1) if " " in first)
             raise Place(path, number).error(
-                "the first column holds several words. Put a tab, not spaces, between a word and its gold."
+                "the first column holds several words. Give each word a line of its own, "
+                "with a tab, not spaces, before its gold."
             )
         pairs: list[Pair] = []
         for number, line in enumerate(chain(head, lines, [""]), 1):

@@ -7,12 +7,13 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, cast
 
 from raysweep.data.formats.columns import align, find_columns, split_words
 from raysweep.data.formats.text import read_lines
+from raysweep.data.formats.wnut import without_false_edits
 from raysweep.data.sentence import Place, Sentence
 from raysweep.errors import RaysweepError
 
@@ -24,7 +25,14 @@ _BATCH_RECORDS = 1024
 _find_columns = lru_cache(maxsize=16)(find_columns)
 
 
-def to_sentence(record: Any, place: Place, language: str | None, gold_names: tuple[str, ...]) -> Sentence:
+def to_sentences(records: Records, language: str | None, gold_names: tuple[str, ...]) -> Iterator[Sentence]:
+    head = list(islice(records, 1))
+    sentences = (_sentence(record, place, language, gold_names) for record, place in chain(head, records))
+    keys = {key.lower() for record, _ in head if isinstance(record, dict) for key in record}
+    return without_false_edits(sentences, has_tweet_ids="tid" in keys) if "input" in keys else sentences
+
+
+def _sentence(record: Any, place: Place, language: str | None, gold_names: tuple[str, ...]) -> Sentence:
     columns = _find_columns(tuple(record) if isinstance(record, dict) else (), gold_names)
     if columns.raw is None:
         raise place.error('this is not a record like {"raw": ["u", "r"], "norm": ["you", "are"]}.')
@@ -33,10 +41,6 @@ def to_sentence(record: Any, place: Place, language: str | None, gold_names: tup
     if columns.gold and record[columns.gold] is not None:
         gold = _words(record[columns.gold], columns.gold, place)
     pairs = align(raw, gold, place)
-    if columns.raw == "input":
-        # WNUT-2015 lowercased its gold alone, and scored without case: a capital is no edit there.
-        pairs = [(word.lower(), replacement.lower()) for word, replacement in pairs]
-        language = language or "en"
     if columns.language:
         language = record[columns.language]
         if not language or not isinstance(language, str):

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from raysweep.data.formats.columns import Columns, align, find_columns, split_words
+from raysweep.data.formats.columns import Columns, align, find_columns, split_words, word_pair
 from raysweep.data.formats.norm import SAMPLE_ROWS, mostly_phrases
 from raysweep.data.formats.text import read_lines
 from raysweep.data.sentence import Place, Sentence
@@ -117,7 +117,7 @@ def _word_rows(rows: Iterator[_Row], path: Path, language: str | None) -> Iterat
             sentence = None
         if row.raw:
             sentence = sentence or Sentence([], row.language or language, Place(path, row.line))
-            sentence.pairs.append((row.raw, row.gold))
+            sentence.pairs.append(word_pair(row.raw, row.gold))
     if sentence:
         yield sentence
 
