@@ -5,6 +5,8 @@ from typing import Any
 
 from raysweep.errors import RaysweepError
 
+__version__ = "0.1.0"
+
 # Loaded on first use, so that `raysweep --help` and `analyze` never import torch or Ray.
 _HOMES = {
     "run": "raysweep.sweep",

@@ -1,39 +1,34 @@
 """`raysweep.run`: train what a plan is missing, then write the results table and the report."""
 
+import hashlib
+import json
+import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from raysweep import __version__
 from raysweep.errors import RaysweepError
 from raysweep.store import Store
 from raysweep.study.planning import Plan, plan
 from raysweep.study.reading import Overrides, Source
 from raysweep.tuning.display import Display
+from raysweep.tuning.logbook import log, logbook
 from raysweep.tuning.options import Options
 from raysweep.tuning.signals import Interrupted, Signals
+from raysweep.tuning.timing import Timing
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from raysweep.analysis import Summary
+    from raysweep.tuning.supervisor import Supervisor
 
-@dataclass(frozen=True)
-class Timing:
-    """In seconds from the start of the call or command. The first two are None if nothing was trained."""
-
-    first_step: float | None
-    training: float | None  # from the first step to the last
-    total: float
-    model_steps: int
-
-    def __str__(self) -> str:
-        total = f"total {self.total:.1f} s"
-        if self.first_step is None:
-            return f"Time: {total}."
-        return (
-            f"Time: first training step after {self.first_step:.1f} s, "
-            f"{self.model_steps:,} model-steps in {self.training:.1f} s, {total}."
-        )
+_REPORT_MODULES = ("raysweep.store.table", "raysweep.analysis.terminal", "raysweep.analysis.report.figures")
+_REPORT_SOURCE = "report/.source"  # a digest of the report's summary and of all that it was made from
 
 
 @dataclass(frozen=True)
@@ -45,7 +40,7 @@ class Outcome:
     trained: int  # by this run; the rest were in the store
     timing: Timing
     results: "pd.DataFrame" = field(repr=False)
-    summary: Any = field(repr=False)  # what `raysweep.analyze` returns
+    summary: "Summary" = field(repr=False)
 
 
 def run(
@@ -70,28 +65,50 @@ def run(
     began = began or time.time()
     settings = Options(**options)
     sweep_plan = plan(space, data=data, overrides=overrides)
+    planned = len(sweep_plan.trials)
     store = Store(Path("outputs", sweep_plan.name) if output is None else output)
-    signals = Signals()
-    with signals.caught(), store.lock() as token:
-        with Display(quiet) as display:
-            trained, failed, stats = _train(sweep_plan, store, token, settings, display, signals)
-        try:
-            results, summary = _report(store, any_results=failed < len(sweep_plan.trials), quiet=quiet)
-        finally:
-            timing = _timing(began, stats)
-            display.say(str(timing))
-    if failed:
-        raise RaysweepError(
-            f"{failed:,} of {len(sweep_plan.trials):,} trials failed. "
-            f"`raysweep status {store}` lists the causes, and the same command tries them again."
-        )
-    return Outcome(str(store), len(sweep_plan.trials), trained, timing, results, summary)
+    signals, display = Signals(), Display(quiet)
+    # The driver has time to spare while the engines train, and the report's libraries take seconds to load.
+    loader = threading.Thread(target=lambda: list(map(import_module, _REPORT_MODULES)))
+    with signals.caught(), store.lock() as token, logbook(store, began):
+        log.info("raysweep %s has planned %s.", __version__, sweep_plan.name)
+        with display:
+            supervisor = _train(sweep_plan, store, token, settings, display, signals, loader.start)
+        if loader.is_alive():
+            loader.join()
+        if supervisor and supervisor.error:
+            raise supervisor.error
+
+        from raysweep.store.table import write_results
+
+        results = write_results(store)
+        if signals.received is not None:
+            raise Interrupted(signals.received)
+        failed = supervisor.tally.failed if supervisor else 0
+        if failed < planned:
+            summary = _report(store, quiet)
+        timing = Timing.of(began, supervisor.keeper.stats if supervisor else [])
+        display.say(str(timing))
+        if failed:
+            raise RaysweepError(
+                f"{failed:,} of {planned:,} trials failed. "
+                f"`raysweep status {store}` lists the causes, and the same command tries them again."
+            )
+    return Outcome(
+        str(store), planned, supervisor.tally.done_here if supervisor else 0, timing, results, summary
+    )
 
 
 def _train(
-    sweep_plan: Plan, store: Store, token: str, options: Options, display: Display, signals: Signals
-) -> tuple[int, int, list[dict[str, float]]]:
-    """Returns how many trials were trained, how many failed, and each engine's statistics."""
+    sweep_plan: Plan,
+    store: Store,
+    token: str,
+    options: Options,
+    display: Display,
+    signals: Signals,
+    on_first_step: Callable[[], None],
+) -> "Supervisor | None":
+    """None if nothing was missing."""
     store.write_plan(sweep_plan)
     finished = store.finished(trial.id for trial in sweep_plan.trials)
     missing = [trial for trial in sweep_plan.trials if trial.id not in finished]
@@ -99,40 +116,33 @@ def _train(
         f"{store}: {len(sweep_plan.trials):,} trials, {len(finished):,} done, {len(missing):,} to run."
     )
     if not missing:
-        return 0, 0, []
+        return None
 
     from raysweep.tuning.driver import run_trials  # only now does a run need Ray
 
-    supervisor = run_trials(sweep_plan, missing, store, token, options, display, signals)
-    if signals.received is not None:
-        raise Interrupted(signals.received)
-    if supervisor.error is not None:
-        raise supervisor.error
-    failed = supervisor.tally.failed
-    return len(missing) - failed, failed, supervisor.keeper.stats
+    return run_trials(sweep_plan, missing, store, token, options, display, signals, on_first_step)
 
 
-def _report(store: Store, any_results: bool, quiet: bool) -> tuple["pd.DataFrame", Any]:
-    from raysweep.store.table import write_results
-
-    results = write_results(store)
-    if not any_results:
-        return results, None
-
-    from raysweep.analysis import analyze
+def _report(store: Store, quiet: bool) -> "Summary":
+    """Write the report, unless the one in the store is of these very results."""
+    from raysweep.analysis import PAGE, SUMMARY, Summary, analyze
     from raysweep.analysis.terminal import print_summary
+    from raysweep.store.marker import PLAN
+    from raysweep.store.table import RESULTS
 
-    summary = analyze(store.location)
+    page, stored = f"report/{PAGE}", f"report/{SUMMARY}"
+
+    def source() -> bytes:
+        files = [store.read_file(name) or b"" for name in (PLAN, RESULTS, stored, page)]
+        return hashlib.sha256(b"".join([__version__.encode(), *files])).hexdigest().encode()
+
+    if store.read_file(_REPORT_SOURCE) == source():
+        summary = Summary(json.loads(store.read_file(stored) or b""))
+        summary.report = store.url(page)
+    else:
+        log.info("Writing the report.")
+        summary = analyze(store.location)
+        store.write_file(_REPORT_SOURCE, source())
     if not quiet:
         print_summary(summary)
-    return results, summary
-
-
-def _timing(began: float, stats: list[dict[str, float]]) -> Timing:
-    total = time.time() - began
-    stepped = [engine for engine in stats if engine.get("first_step")]
-    if not stepped:
-        return Timing(None, None, total, 0)
-    first = min(engine["first_step"] for engine in stepped)
-    last = max(engine["last_step"] for engine in stepped)
-    return Timing(first - began, last - first, total, int(sum(engine["model_steps"] for engine in stepped)))
+    return summary

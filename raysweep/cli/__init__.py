@@ -1,9 +1,11 @@
 """The command line: parses, calls and prints. Commands import what is heavy only when they run."""
 
 import sys
+from typing import Annotated
 
 import typer
 
+from raysweep import __version__
 from raysweep.cli import analyze, bench, data, doctor, model, plan, run
 from raysweep.errors import RaysweepError
 
@@ -16,6 +18,22 @@ app = typer.Typer(
 )
 for module in (run, plan, analyze, data, model, bench, doctor):
     app.add_typer(module.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"raysweep {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
-Space = Annotated[str, typer.Argument(metavar="SPACE", help="A YAML file, or the name of a built-in search space.")]
+Space = Annotated[
+    str, typer.Argument(metavar="SPACE", help="A YAML file, or the name of a built-in search space.")
+]
 Sweep = Annotated[str, typer.Argument(metavar="OUT", help="A sweep folder or URI.")]
 Data = Annotated[Path | None, typer.Option("--data", metavar="DIR", help="The corpus folder.")]
 Overrides = Annotated[

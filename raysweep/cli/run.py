@@ -1,5 +1,6 @@
 """`raysweep run`."""
 
+import signal
 import sys
 import time
 from enum import StrEnum
@@ -63,6 +64,7 @@ def run(
             tensorboard=tensorboard,
             callbacks=[load_callback(name) for name in callback or ()],
         )
-    except Interrupted as stop:
+    except KeyboardInterrupt as interrupt:
+        stop = interrupt if isinstance(interrupt, Interrupted) else Interrupted(signal.SIGINT)
         print(f"raysweep: stopped by {stop}. The same command goes on from here.", file=sys.stderr)
         raise typer.Exit(128 + stop.number) from None

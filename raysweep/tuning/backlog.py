@@ -9,7 +9,7 @@ from raysweep.study.trial import Trial
 
 RETRY_DELAYS = (1, 5, 15)  # seconds before each further try
 SHARED_CRASHES = 2  # a trial that was in an engine for this many crashes runs alone from then on
-SOLO_CRASHES = 2  # and is given up after this many more
+SOLO_CRASHES = 3  # and is given up after this many more in a row, if it gets no further between them
 SILENT_LOSSES = 8  # of a trial's process, with no word from it in between
 
 
@@ -18,12 +18,18 @@ class Job:
     trial: Trial
     retries: int = 0
     crashes: int = 0
+    solo_crashes: int = 0
+    furthest_step: int = 0
     silent_losses: int = 0
     delay: float = 0
 
     @property
     def solo(self) -> bool:
         return self.crashes >= SHARED_CRASHES
+
+    def reached(self, step: int) -> None:
+        if step > self.furthest_step:
+            self.furthest_step, self.solo_crashes = step, 0
 
 
 class Backlog:
@@ -43,8 +49,9 @@ class Backlog:
 
     def after_crash(self, job: Job) -> bool:
         """Whether the job will run again. Its engine died, and any trial in that engine may be the cause."""
+        job.solo_crashes += job.solo
         job.crashes += 1
-        if job.crashes == SHARED_CRASHES + SOLO_CRASHES:
+        if job.solo_crashes == SOLO_CRASHES:
             return False
         # Suspects take turns, so they would keep the others from their slots if they went first.
         (self.queue.append if job.solo else self.queue.appendleft)(job)

@@ -42,10 +42,10 @@ def cluster_layout(trials: int, options: Options) -> Layout:
 class Capacity:
     """How many trials Tune should hold. Those beyond the slots that are up make the autoscaler add nodes."""
 
-    def __init__(self, layout: Layout, fixed_units: int | None = None, starts: int = 10**6) -> None:
+    def __init__(self, layout: Layout, fixed_units: int | None = None, starts: int = 1000) -> None:
         self.layout = layout
         self.starts = starts  # trial actors that may be starting, or waiting for a node, at once
-        self._fixed = fixed_units is not None
+        self.private = fixed_units is not None  # this run's own Ray, whose size is fixed
         self.units_up = self._units_wanted = fixed_units or 0
         self._refreshed = -math.inf
         self.refresh()
@@ -59,7 +59,7 @@ class Capacity:
         return self._units_wanted * self.layout.slots or self.slots_up + 1
 
     def refresh(self) -> None:
-        if self._fixed or time.monotonic() - self._refreshed < REFRESH_SECONDS:
+        if self.private or time.monotonic() - self._refreshed < REFRESH_SECONDS:
             return
         self._refreshed = time.monotonic()
         self.units_up = _units_up(self.layout.resource)

@@ -8,6 +8,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from raysweep.tuning.logbook import log
 from raysweep.tuning.tally import Tally
 
 LINE_SECONDS = 10  # between plain lines, at first
@@ -49,15 +50,18 @@ class Display:
         """Each message is shown once, however many engines send it."""
         if text not in self._said:
             self._said.add(text)
+            log.info("%s", text)
             self._console.print(text, soft_wrap=True)
 
     def show(self, tally: Tally) -> None:
         now = time.monotonic()
         if self.live:
             self._bar.update(self._task, completed=tally.share(), description=_describe(tally))
-        elif now - self._last_line >= min(MAX_LINE_SECONDS, max(LINE_SECONDS, (now - self._began) / 20)):
+        if now - self._last_line >= min(MAX_LINE_SECONDS, max(LINE_SECONDS, (now - self._began) / 20)):
             self._last_line = now
-            self._console.print(f"[{clock(now - self._began)}] {_describe(tally)}", soft_wrap=True)
+            log.info("%s", _describe(tally))
+            if not self.live:
+                self._console.print(f"[{clock(now - self._began)}] {_describe(tally)}", soft_wrap=True)
 
 
 def _describe(tally: Tally) -> str:

@@ -1,15 +1,16 @@
 """Brings up Ray and the engines, and runs a plan's missing trials on them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 import ray
 
 from raysweep.errors import RaysweepError
 from raysweep.store import Store
 from raysweep.study.planning import Plan
-from raysweep.study.trial import Trial
+from raysweep.study.trial import NUMERICS, Trial
 from raysweep.tuning import launch
 from raysweep.tuning.backlog import Backlog
 from raysweep.tuning.cluster import Capacity, cluster_layout
@@ -24,14 +25,13 @@ from raysweep.tuning.layout import (
     running_order,
     trials_per_gpu,
 )
+from raysweep.tuning.logbook import log
 from raysweep.tuning.machine import Machine, this_machine
 from raysweep.tuning.options import Options
 from raysweep.tuning.place import Place
 from raysweep.tuning.signals import Signals
 from raysweep.tuning.supervisor import Supervisor
 from raysweep.tuning.tally import Tally
-
-IDLE_ENGINE_SECONDS = 20  # on a cluster, where an idle engine would keep its node up
 
 
 def run_trials(
@@ -42,6 +42,7 @@ def run_trials(
     options: Options,
     display: Display,
     signals: Signals,
+    on_first_step: Callable[[], None],
 ) -> Supervisor:
     """Returns once every trial has ended, or a signal or an error has stopped the run."""
     with ExitStack() as stack:
@@ -49,38 +50,44 @@ def run_trials(
         gpus: Sequence[str] | None = None
         if options.address is None and not ray.is_initialized():
             machine = this_machine(options.device)
+            log.info(
+                "This machine: %d cores, %.1f GB free, GPUs: %s.",
+                machine.cores,
+                machine.memory / 1e9,
+                ", ".join(machine.gpus) or "none",
+            )
             capacity = _local_capacity(machine, plan, trials, options)
             gpus = machine.gpus[: capacity.units_up]
-            stack.enter_context(launch.private_ray(Machine(machine.cores, machine.memory, tuple(gpus))))
+            stack.enter_context(launch.private_ray(replace(machine, gpus=tuple(gpus)), signals))
         else:
             if not ray.is_initialized():
-                stack.enter_context(launch.joined_ray(options.address or "auto"))
+                stack.enter_context(launch.joined_ray(options.address or "auto", signals))
             capacity = Capacity(cluster_layout(len(trials), options))
-        signals.reclaim()
+        log.info("Ray is up.")
 
-        setup = Setup(options.engine_factory, plan.corpus, store, token, options.checkpoint_seconds)
-        idle_seconds = IDLE_ENGINE_SECONDS if gpus is None else math.inf
-        keeper = Keeper(setup, capacity.layout.slots, idle_seconds, display.say)
+        setup = Setup(options.engine_factory, plan.corpus, store, token, options.checkpoint_seconds, NUMERICS)
+        keeper = Keeper(setup, capacity.layout.slots, display.say)
         stack.callback(keeper.close)
         run = ray.get_runtime_context().get_job_id() + token[:8]
         if gpus is not None:
             for place in _local_places(run, gpus, capacity.units_up):
-                keeper.want(place)
+                keeper.want(place, ahead=True)
 
         seconds = estimate_seconds(trials, plan.corpus.vocabulary, capacity.layout.device)
         display.say(_forecast(capacity, seconds))
         backlog = Backlog(running_order(trials, seconds))
         tally = Tally(len(plan.trials), seconds)
         supervisor = Supervisor(
-            run, plan, store, backlog, capacity, keeper, tally, display, signals, options.wait
+            run, plan, store, backlog, capacity, keeper, tally, display, signals, options.wait, on_first_step
         )
 
         # Imported late: this takes a second, in which the engines are loading torch.
         from raysweep.tuning.experiment import run_experiments
 
-        signals.deferring = True
-        run_experiments(supervisor, options)
-    signals.deferring = False
+        with signals.deferred():
+            run_experiments(supervisor, options)
+            keeper.close()
+        log.info("Tune and the engines have stopped.")
     return supervisor
 
 
@@ -111,8 +118,9 @@ def _forecast(capacity: Capacity, seconds: dict[str, float]) -> str:
     layout, units = capacity.layout, capacity.units_up
     plural = "" if units == 1 else "s"
     if layout.device == "cuda":
-        return f"Running on {units} GPU{plural}, {layout.slots} trials to a GPU."
+        gpus = f"{units} GPU{plural}" if units else "GPUs as they come up"
+        return f"Running on {gpus}, up to {layout.slots} trials to a GPU."
     if not units:
-        return "Running on CPU cores, as nodes come up."
+        return "Running on CPU cores as they come up: the cluster lists no GPU."
     longest = max(sum(seconds.values()) / units, *seconds.values())
     return f"Running on {units} CPU core{plural}, no GPU: about {clock(longest)}, less if trials stop early."

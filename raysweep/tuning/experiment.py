@@ -4,16 +4,20 @@ import os
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
 from ray import tune
+from ray.tune.callback import CallbackList
+from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.logger import TBXLoggerCallback
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from raysweep.errors import RaysweepError
+from raysweep.tuning.logbook import LOG, log
 from raysweep.tuning.options import Options
 from raysweep.tuning.supervisor import Supervisor
 from raysweep.tuning.trainable import TrialActor
@@ -64,6 +68,7 @@ class _Listener(tune.Callback):
 
     def setup(self, *arguments: Any, **info: Any) -> None:
         self._supervisor.signals.reclaim()
+        log.info("Tune is starting trials.")
 
     def on_step_begin(self, iteration: int, trials: list[TuneTrial], **info: Any) -> None:
         self._tell(self._supervisor.tick)
@@ -77,21 +82,37 @@ class _Listener(tune.Callback):
         self._tell(self._supervisor.lose, [trial.trial_id], str(trial.get_error()))
 
 
+class _Guarded(CallbackList):
+    """Users' callbacks. One that raises stops the run in order, rather than pass for a fault of Tune's."""
+
+    def __init__(self, callbacks: list[tune.Callback], supervisor: Supervisor) -> None:
+        super().__init__(callbacks)
+        self._supervisor = supervisor
+        for name in vars(CallbackList):
+            if name == "setup" or name.startswith("on_"):
+                setattr(self, name, partial(self._call, name))
+
+    def _call(self, name: str, **info: Any) -> None:
+        try:
+            getattr(CallbackList, name)(self, **info)
+        except Exception as error:
+            if self._supervisor.error is None:
+                log.info("A callback failed.", exc_info=True)
+                message = f"A callback's {name} raised {error!r}. {LOG} has the traceback."
+                self._supervisor.error = RaysweepError(message)
+
+
 class _WhenStopping(tune.Stopper):
-    def __init__(self, supervisor: Supervisor | None) -> None:
+    def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
 
     def __call__(self, trial_id: str, result: dict) -> bool:
         return False  # no pruning across trials: it would cut the high-k runs and invent a curse
 
     def stop_all(self) -> bool:
-        assert self._supervisor is not None
         if self._supervisor.stopping:
             self._supervisor.keeper.close()  # before Tune frees the slots, which takes seconds
         return self._supervisor.stopping
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _WhenStopping, (None,)  # Tune pickles its stopper into snapshots, which nothing here reads
 
 
 def run_experiments(supervisor: Supervisor, options: Options) -> None:
@@ -101,10 +122,11 @@ def run_experiments(supervisor: Supervisor, options: Options) -> None:
         done = supervisor.tally.done
         try:
             _run_experiment(supervisor, options)
-        except (tune.TuneError, KeyError, AssertionError) as error:
+        except (tune.TuneError, KeyError, AssertionError, RuntimeError) as error:
+            log.info("Tune failed, and starts again.", exc_info=True)
             faults = faults + 1 if supervisor.tally.done == done else 1
-            if faults == TUNE_FAULTS or (options.callbacks and "callback.py" in str(error)):
-                raise
+            if faults == TUNE_FAULTS:
+                raise RaysweepError(f"Ray Tune keeps failing. {LOG} has the details.") from None
             supervisor.lose_all(str(error))
         else:
             faults = 0
@@ -115,11 +137,14 @@ def _run_experiment(supervisor: Supervisor, options: Options) -> None:
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, _ENVIRONMENT))
         os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(supervisor.capacity.starts)
-        if callbacks:
+        # The store is the record. Tune's own would never be read, takes seconds, and holds pickles.
+        stack.enter_context(patch.object(TuneController, "save_to_dir", _nothing))
+        stack.enter_context(patch("ray.tune.tune.ExperimentAnalysis", _nothing))
+        if callbacks:  # Tune copies what they write for each trial to its storage
             storage = supervisor.store.location
         else:
             storage = stack.enter_context(tempfile.TemporaryDirectory(prefix="raysweep-"))
-            os.environ["TUNE_GLOBAL_CHECKPOINT_S"] = "1e9"  # the store is the record; Tune's is never read
+            stack.enter_context(patch.object(TuneController, "checkpoint", _nothing))
         tune.run(
             TrialActor,
             name=LOG_FOLDER,
@@ -130,13 +155,17 @@ def _run_experiment(supervisor: Supervisor, options: Options) -> None:
             num_samples=TRIALS_PER_EXPERIMENT,
             resources_per_trial=supervisor.capacity.layout.trial_resources,
             reuse_actors=True,
-            callbacks=[_Listener(supervisor), *callbacks],
+            callbacks=[_Listener(supervisor), _Guarded(callbacks, supervisor)],
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             trial_name_creator=_name,
             trial_dirname_creator=_name,
             raise_on_failed_trial=False,
             verbose=0,
         )
+
+
+def _nothing(*arguments: Any, **keywords: Any) -> None:
+    pass
 
 
 def _name(trial: TuneTrial) -> str:

@@ -1,22 +1,25 @@
 """The actor that holds one engine, and decides how many trials it takes."""
 
+import logging
 import os
 import threading
-import time
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from raysweep.data.corpus import Corpus
 from raysweep.engine import sizing
 from raysweep.engine.progress import EngineBroken, Progress
+from raysweep.errors import RaysweepError
 from raysweep.store import Store, StoreError
-from raysweep.study.trial import Trial
+from raysweep.study.trial import NUMERICS, Trial
+from raysweep.tuning.logbook import log
 from raysweep.tuning.options import EngineFactory
 
 if TYPE_CHECKING:
     from raysweep.engine.engine import Engine
 
-LEASE_POLLS = 5  # a trial that nobody has asked after for this many poll periods has lost its Tune trial
+NEWS_SECONDS = 0.5  # at least, between two calls of `news`
+LEASE_POLLS = 4  # a trial that nobody has asked after for this many poll periods has lost its Tune trial
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,14 @@ class Setup:
     store: Store
     token: str  # the driver wrote this into the store
     checkpoint_seconds: float
+    numerics: int  # the driver's
 
 
 @dataclass
 class _Seat:
     trial: Trial
     size: int  # bytes of device memory
-    expires: float
+    lease: float  # seconds left, counted down by `news`: a stall of the driver or the engine uses none
     submitted: bool = False  # only once: submitting a trial that has just failed would hide the failure
 
 
@@ -53,6 +57,12 @@ class EngineHost:
         self._broken: str | None = None
 
     def start(self, setup: Setup) -> None:
+        _log_to_stderr()
+        log.info("starting on %s", "the CPU" if self._gpu is None else f"GPU {self._gpu}")
+        if setup.numerics != NUMERICS:
+            raise RaysweepError(
+                "This node has another version of raysweep than the driver. Install the same."
+            )
         setup.store.check_reachable(setup.token)
         # This actor holds no GPU in Ray's books: its trials do. CUDA has not started yet, so it will obey.
         os.environ["CUDA_VISIBLE_DEVICES"] = self._gpu or ""
@@ -65,6 +75,7 @@ class EngineHost:
             checkpoint_seconds=setup.checkpoint_seconds,
         )
         self._started.set()
+        log.info("ready for trials")
 
     def admit(self, fields: dict[str, Any], poll: float, wait: bool) -> bool:
         """Give the trial a seat if there is room. With `wait`, allow it one poll period to come free."""
@@ -77,7 +88,7 @@ class EngineHost:
         with self._room:
             if not self._room.wait_for(lambda: self._fits(trial, size), poll if wait else 0):
                 return False
-            self._seats[trial.id] = _Seat(trial, size, time.monotonic() + LEASE_POLLS * poll)
+            self._seats[trial.id] = _Seat(trial, size, LEASE_POLLS * poll)
         return True
 
     def _fits(self, trial: Trial, size: int) -> bool:
@@ -93,7 +104,7 @@ class EngineHost:
             if seat is None:
                 return None
             first = not seat.submitted
-            seat.expires = time.monotonic() + LEASE_POLLS * poll
+            seat.lease = LEASE_POLLS * poll
         if not self._started.wait(poll):
             return {"state": "starting"}
         try:
@@ -109,9 +120,17 @@ class EngineHost:
         except KeyError:  # dropped just now, or the engine is closing
             self._unseat(trial_id)
             return None
+        if progress.state == "failed" and str(progress.cause).startswith("out of memory"):
+            self._take_less()
         if progress.state in ("done", "failed"):
             self._unseat(trial_id)
         return asdict(progress)
+
+    def _take_less(self) -> None:
+        """Never again as much at once as is seated now."""
+        with self._room:
+            if self._gpu is not None:
+                self._memory = min(self._memory, sum(seat.size for seat in self._seats.values()) - 1)
 
     def _unseat(self, trial_id: str) -> None:
         with self._room:
@@ -123,12 +142,13 @@ class EngineHost:
         if self._broken:
             raise EngineBroken(self._broken)
         with self._room:
-            now = time.monotonic()
-            lost = [trial_id for trial_id, seat in self._seats.items() if seat.expires < now]
-            for trial_id in lost:
-                # Under the lock, so that a trial coming back is not seated until it has been dropped.
-                self._engine.drop(trial_id)
-                self._unseat(trial_id)
+            for trial_id, seat in list(self._seats.items()):
+                seat.lease -= NEWS_SECONDS
+                if seat.lease < 0:
+                    log.info("nobody follows trial %s: dropping it", trial_id)
+                    # Under the lock, so that a trial coming back is not seated until it has been dropped.
+                    self._engine.drop(trial_id)
+                    self._unseat(trial_id)
         return self._engine.notices(), self._engine.stats()
 
     def close(self) -> tuple[list[str], dict[str, float]]:
@@ -137,3 +157,12 @@ class EngineHost:
             return [], {}
         self._engine.close()
         return self._engine.notices(), self._engine.stats()
+
+
+def _log_to_stderr() -> None:
+    """Ray carries it to the driver, together with what libraries print as a process dies."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("engine, %(asctime)s.%(msecs)03d: %(message)s", "%H:%M:%S"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False

@@ -1,5 +1,6 @@
 """What this process may use of the machine that it runs on."""
 
+import math
 import os
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -58,6 +59,10 @@ def _gpus(device: Device | None) -> tuple[str, ...]:
     visible = NvidiaGPUAcceleratorManager.get_current_process_visible_accelerator_ids()
     if visible is None:
         # SLURM names the GPUs that it grants, so a job with none named was granted none.
-        return () if "SLURM_JOB_ID" in os.environ else tuple(map(str, range(count)))
+        return () if "SLURM_JOB_ID" in os.environ and device is None else tuple(map(str, range(count)))
+
+    def valid(gpu: str) -> bool:
+        return int(gpu) < (count or math.inf) if gpu.strip().isdecimal() else gpu.startswith(("GPU-", "MIG-"))
+
     # CUDA ends the list at the first invalid entry; -1 is the usual way to hide every GPU.
-    return tuple(takewhile(lambda gpu: gpu and not gpu.startswith("-"), visible))
+    return tuple(takewhile(valid, visible))

@@ -2,6 +2,7 @@
 
 import math
 import pkgutil
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from raysweep.data.corpus import Corpus
 from raysweep.errors import RaysweepError
 from raysweep.store import Store
+from raysweep.tuning.logbook import log
 
 if TYPE_CHECKING:
     from raysweep.engine.engine import Engine
@@ -27,6 +29,7 @@ def start_engine(corpus: Corpus, store: Store, device: Device, **settings: Any) 
 
     from raysweep.engine.engine import Engine
 
+    log.info("imported torch %s", torch.__version__)
     if device == "cpu":
         return Engine(corpus, store, device, **settings), math.inf
     if not torch.cuda.is_available():
@@ -34,7 +37,9 @@ def start_engine(corpus: Corpus, store: Store, device: Device, **settings: Any) 
             f"torch {torch.__version__} cannot use the GPU. Run `raysweep doctor`, or pass --device cpu."
         )
     engine = Engine(corpus, store, device, **settings)
-    return engine, GPU_MEMORY_SHARE * torch.cuda.mem_get_info()[0]
+    free, total = torch.cuda.mem_get_info()
+    log.info("%s, %.1f of %.1f GB free", torch.cuda.get_device_name(), free / 1e9, total / 1e9)
+    return engine, GPU_MEMORY_SHARE * free
 
 
 def load_callback(name: str) -> Any:
@@ -70,7 +75,8 @@ class Options:
             )
         if not (self.checkpoint_seconds > 0 and self.wait > 0):
             raise RaysweepError("The checkpoint interval and the wait for a node must be above 0 seconds.")
-        if self.address is not None and "://" in self.address:
+        if self.address is not None and not re.fullmatch(r"auto|[^/]+:\d+", self.address):
             raise RaysweepError(
-                f"{self.address} is a Ray Client address. Run on a node of the cluster, with --address auto."
+                f"The address must be auto or HOST:PORT of the head, not {self.address!r}. "
+                "Run this on a node of the cluster: Ray Client and the jobs API are not used."
             )

@@ -13,7 +13,3 @@ class Place(NamedTuple):
     @property
     def name(self) -> str:
         return "raysweep/" + "/".join(map(str, self))
-
-    @property
-    def shared_cores(self) -> bool:
-        return self.gpu is None and not self.solo

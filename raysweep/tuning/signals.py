@@ -2,12 +2,14 @@
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 
 # SLURM can send USR1 ahead of a job's time limit.
-_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1")
+_NUMBERS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
+_ECHO_SECONDS = 1.0  # `timeout` and job managers send one signal by several routes
 
 
 class Interrupted(KeyboardInterrupt):
@@ -19,28 +21,47 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Signals:
-    """A signal raises `Interrupted`, except for the first one while `deferring`."""
+    """A signal raises `Interrupted`, except for the first one while `deferred`."""
 
     def __init__(self) -> None:
         self.received: int | None = None
-        self.deferring = False
+        self._received_at = 0.0
+        self._deferring = False
         self._numbers: list[signal.Signals] = []
 
     @contextmanager
     def caught(self) -> Iterator[None]:
         with ExitStack() as stack:
             if threading.current_thread() is threading.main_thread():
-                numbers = [signal.Signals[name] for name in _NAMES if hasattr(signal, name)]
-                for number in numbers:
+                for number in _NUMBERS:
                     stack.callback(signal.signal, number, signal.getsignal(number) or signal.SIG_DFL)
                 # Under nohup, a closed terminal is meant to change nothing.
                 self._numbers = [
                     number
-                    for number in numbers
-                    if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN
+                    for number in _NUMBERS
+                    if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN
                 ]
             self.reclaim()
             yield
+
+    @contextmanager
+    def deferred(self) -> Iterator[None]:
+        """The caller watches `received`, and winds down by itself."""
+        self._deferring = True
+        try:
+            yield
+        finally:
+            self._deferring = False
+
+    @contextmanager
+    def blocked(self) -> Iterator[None]:
+        """Processes started in here never hear these signals, and nor do their children."""
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, _NUMBERS)
+        try:
+            yield
+        finally:
+            self.reclaim()
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
     def reclaim(self) -> None:
         """Ray and Tune put in handlers of their own as they start."""
@@ -48,6 +69,9 @@ class Signals:
             signal.signal(number, self._receive)
 
     def _receive(self, number: int, frame: FrameType | None) -> None:
-        first, self.received = self.received is None, number
-        if not (first and self.deferring):
+        if self.received is None:
+            self.received, self._received_at = number, time.monotonic()
+            if not self._deferring:
+                raise Interrupted(number)
+        elif time.monotonic() - self._received_at > _ECHO_SECONDS:
             raise Interrupted(number)

@@ -1,7 +1,7 @@
 """The driver's decisions: what to start, what a trial's report means, and when to give up."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from raysweep.tuning.backlog import Backlog, Job
 from raysweep.tuning.cluster import Capacity
 from raysweep.tuning.display import Display, clock
 from raysweep.tuning.keeper import Keeper
+from raysweep.tuning.logbook import log
 from raysweep.tuning.place import Place
 from raysweep.tuning.signals import Signals
 from raysweep.tuning.tally import Tally
@@ -38,10 +39,13 @@ class Supervisor:
     display: Display
     signals: Signals
     wait: float
+    on_first_step: Callable[[], None]
 
     def __post_init__(self) -> None:
         self.error: RaysweepError | None = None
         self._with_tune: dict[str, Job] = {}  # by Tune's id
+        self._most_running = 0
+        self._stepped = False
         self._heard = self._ticked = time.monotonic()
 
     @property
@@ -79,14 +83,18 @@ class Supervisor:
         if not report["done"]:
             self.keeper.want(Place(*report["engine"]))
             if state == "running":
+                job.reached(report["step"])
                 self.tally.advance(job.trial, report["step"])
+                self._note_start(report["step"])
             return
         del self._with_tune[tune_id]
         self.keeper.used(Place(*report["engine"]))
         self.tally.pause(job.trial)
         if state == "done":
             self.tally.end(job.trial, failed=False)
-        elif state == "crashed":
+            return
+        log.info("Trial %s %s: %s", job.trial.id, state, report["cause"])
+        if state == "crashed":
             self.display.say(
                 f"An engine was lost: {report['cause']}. Its trials go on from their checkpoints."
             )
@@ -98,12 +106,22 @@ class Supervisor:
             if not self.backlog.after_failure(job, report["retry"]):
                 self._give_up(job, report["cause"])
 
+    def _note_start(self, step: int) -> None:
+        if self.tally.running > self._most_running:
+            self._most_running = self.tally.running
+            if self._most_running in (1, self.capacity.slots_up):
+                log.info("Trials heard from their engines: %d at once.", self._most_running)
+        if step and not self._stepped:
+            self._stepped = True
+            self.on_first_step()
+
     def lose(self, tune_ids: Sequence[str], cause: str) -> None:
         for tune_id in tune_ids:
             if job := self._with_tune.pop(tune_id, None):
                 self.display.say(
                     "A trial's process or node was lost. Such trials go on from their checkpoints."
                 )
+                log.info("Trial %s lost its process: %s", job.trial.id, cause.strip().rpartition("\n")[2])
                 self.tally.pause(job.trial)
                 self.backlog.after_loss(job, cause)
 
@@ -124,7 +142,7 @@ class Supervisor:
                 f"No node has had a free {resource} for {clock(self.wait)}. See `ray status` for what the "
                 "cluster has and what it failed to start; then add a node, or change --device or --wait."
             )
-        if now - self._heard > NO_NODE_NOTICE_SECONDS:
+        if now - self._heard > NO_NODE_NOTICE_SECONDS or not self.capacity.units_up:
             self.display.say(f"Waiting for a node with a free {resource}, for up to {clock(self.wait)}.")
 
     def _give_up(self, job: Job, cause: str) -> None:

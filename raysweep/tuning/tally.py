@@ -29,6 +29,10 @@ class Tally:
     def running(self) -> int:
         return len(self._running)
 
+    @property
+    def done_here(self) -> int:
+        return self.done - (self.planned - len(self._seconds))
+
     def advance(self, trial: Trial, step: int) -> None:
         self._running.add(trial.id)
         if not step:

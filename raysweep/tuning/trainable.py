@@ -68,7 +68,7 @@ class TrialActor(tune.Trainable):
                     time.sleep(_LOOKUP_PAUSE)
                     return "starting"
             admit = self._hosts[self._place].admit
-            has_others = self._place.shared_cores
+            has_others = self._place.gpu is None  # a node's cores have as many engines as they need
             self._seated = ray.get(admit.remote(self.config["trial"], self._tuning["poll"], not has_others))
             if self._seated:
                 return None
