@@ -56,6 +56,8 @@ def _sentence(path: Sequence[str], details: list[Any]) -> str:
     detail = (meant or details)[-1]
     if detail["type"] == "value_error":
         problem = str(detail["ctx"]["error"])
+    elif detail["input"] is None:
+        problem = "has no value. Give one, or leave the key out"
     elif detail["type"] in ("model_type", "dict_type"):
         problem = f"should hold `key: value` pairs, not {reprlib.repr(detail['input'])}"
     elif detail["type"] == "list_type":

@@ -17,6 +17,8 @@ Source = str | Path | Mapping[str, Any]
 Overrides = Sequence[str] | Mapping[str, Any] | None
 
 NAMED_CORPORA = ("demo", "multilexnorm")
+# What an editor or a web page leaves in place of a space. YAML takes neither for one.
+_FALSE_SPACES = {"\t": "Indent with spaces, not tabs", "\xa0": "Replace the no-break spaces (U+00A0)"}
 _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 
@@ -42,6 +44,8 @@ class _Loader(yaml.SafeLoader):
 
     def construct_scalar(self, node: Any) -> Any:
         text = super().construct_scalar(node)
+        if "\xa0" in text and not node.style:
+            raise yaml.MarkedYAMLError(None, None, f"cannot read {text!r}", node.start_mark)
         if re.fullmatch(r"[1-9]\d{0,2}\.000", text):
             problem = f"{text} could be {text[:-4]} or {text.replace('.', '')}: write one of those"
             raise yaml.MarkedYAMLError(None, None, problem, node.start_mark)
@@ -95,7 +99,8 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise RaysweepError(f"{path} {found}: it should hold `key: value` lines, such as `seeds: [0, 1, 2]`.")
     data = document.get("data")
     if data and isinstance(data, str) and data not in NAMED_CORPORA:
-        document["data"] = path.parent / Path(data).expanduser()
+        folder = path.parent / Path(data).expanduser()
+        document["data"] = data.lower() if data.lower() in NAMED_CORPORA and not folder.exists() else folder
     return document
 
 
@@ -103,10 +108,10 @@ def _parse(text: str | bytes, where: str) -> Any:
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
-        line = (
-            f", line {error.problem_mark.line + 1}" if error.problem_mark and isinstance(text, bytes) else ""
-        )
-        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        mark = error.problem_mark
+        line = f", line {mark.line + 1}" if mark and isinstance(text, bytes) else ""
+        source = (mark and mark.buffer) or ""
+        hint = "".join(f" {advice}." for space, advice in _FALSE_SPACES.items() if space in source)
         problem = ", ".join(filter(None, (error.context, error.problem)))
         raise RaysweepError(f"{where}{line}: {problem}.{hint}") from None
     except yaml.YAMLError as error:

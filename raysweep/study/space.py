@@ -17,13 +17,18 @@ T = TypeVar("T")
 DEFAULT_ARM = "default"
 
 
-def _listed(value: object) -> object:
-    return value if isinstance(value, list | tuple | range) else [value]
-
-
 def split_names(value: object) -> object:
     """`en, de` means `[en, de]`."""
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+
+def _sizes(value: object) -> object:
+    return [value] if isinstance(value, int) else split_names(value)
+
+
+def _seeds(value: object) -> object:
+    """A number alone is left to be refused: it could be one seed, or how many."""
+    return split_names(value) if "," in str(value) else value
 
 
 def _distinct(values: list[T]) -> list[T]:
@@ -34,6 +39,7 @@ def _distinct(values: list[T]) -> list[T]:
 
 
 Count = Annotated[int, Field(ge=1, lt=2**63)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Code = Annotated[str, Field(min_length=1), AfterValidator(canonical_code)]
 Distinct = Annotated[list[T], Field(min_length=1), AfterValidator(_distinct)]
 
@@ -54,10 +60,10 @@ TrainGrid = _grid_of(TrainSettings)
 class ArmKeys(Frozen):
     """The keys that an arm can override."""
 
-    k: Annotated[Distinct[Count], BeforeValidator(_listed)] | None = None
+    k: Annotated[Distinct[Count], BeforeValidator(_sizes)] | None = None
     subsets_per_k: Count | Literal["all"] | None = None
     repeats: Count = 1
-    seeds: Distinct[Annotated[int, Field(ge=0, lt=2**63)]] = Field([0, 1, 2])
+    seeds: Annotated[Distinct[Seed], BeforeValidator(_seeds)] = Field([0, 1, 2])
     budget: Count | Distinct[Count | None] | None = None
     test_sample: Count | None = None
     model: ModelGrid = ModelGrid()  # type: ignore[valid-type]

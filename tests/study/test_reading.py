@@ -70,6 +70,9 @@ def test_codes_and_names_stay_text_and_switches_stay_switches(read):
         ("train: {lr: nan}", "train.lr: should be a finite number"),
         ("model: 64", "model: should hold `key: value` pairs"),
         ("model:\n\twidth: 64", "line 2.*spaces, not tabs"),
+        ("data:\xa0demo\nseeds: [0]", "line 2.*no-break spaces"),
+        ("arms:\n  \xa0\xa0a: {}", "line 2.*no-break spaces"),
+        ("data:", "data: has no value"),
         ("k: [1, 2\nseeds: [0]", "line 2"),
         ("k: !!python/tuple [1]", "line 1"),
         ("k: !!int one", "mine.yaml"),
@@ -89,6 +92,11 @@ def test_set_changes_one_key_and_leaves_its_neighbours(read):
     space = read(SPACE, "train.max_steps=100", "train={patience: 5}", "arms.fixed.budget=[5, 6]", "k=2")
     assert space.train.model_dump(exclude_unset=True) == {"lr": 3e-4, "max_steps": 100, "patience": 5}
     assert (space.arms["fixed"].budget, space.k) == ([5, 6], [2])
+
+
+def test_lists_of_sizes_and_seeds_need_no_brackets(read):
+    space = read(SPACE, "k=1,2", "seeds=3, 4")
+    assert (space.k, space.seeds) == ([1, 2], [3, 4])
 
 
 def test_set_picks_arms(read):
@@ -124,6 +132,9 @@ def test_data_is_relative_to_the_file_unless_it_is_set(read, tmp_path):
     assert read("data: corpus").data == str(tmp_path / "corpus")
     assert read("data: ./demo").data == str(tmp_path / "demo")
     assert read("data: demo").data == "demo"
+    assert read("data: MultiLexNorm").data == "multilexnorm"
+    (tmp_path / "MultiLexNorm").mkdir()
+    assert read("data: MultiLexNorm").data == str(tmp_path / "MultiLexNorm")
     assert read("data: corpus", "data=other: one").data == "other: one"
 
 
