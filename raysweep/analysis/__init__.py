@@ -1,9 +1,10 @@
 """Frontiers, tests and the report, from results alone."""
 
+import gc
 import json
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,6 +27,19 @@ class Summary(dict[str, Any]):
     report: str | None = None
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A corpus is a million small objects, and scanning them again and again took a fifth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def analyze(
     source: str | Path | pd.DataFrame,
     output: str | Path | None = None,
@@ -65,7 +79,7 @@ def analyze(
 
 
 def _remove_stale(store: Store, folder: str, current: Sequence[str]) -> None:
-    """A figure from an earlier report that this one lacks could end up in a paper. Nothing else is touched."""
+    """An earlier report's figure that this one lacks could end up in a paper. Nothing else is touched."""
     with suppress(ValueError, LookupError, TypeError):
         for name in json.loads(store.read_file(folder + SUMMARY) or b"")["files"]:
             if name not in current and re.fullmatch(r"(tables|figures)/\w+\.\w+", name):

@@ -37,8 +37,11 @@ class Arm:
         has_err = ~np.isnan(self.test).all(0)
         return [language for language, has in zip(self.languages, has_err, strict=True) if has]
 
+    def columns(self, languages: Sequence[str]) -> list[int]:
+        return [self.languages.index(language) for language in languages]
+
     def scores(self, languages: Sequence[str]) -> Floats:
-        return self.test[:, [self.languages.index(language) for language in languages]]
+        return self.test[:, self.columns(languages)]
 
     def select(self, rows: NDArray[Any]) -> "Arm":
         runs = self.runs.iloc[rows].reset_index(drop=True)

@@ -8,8 +8,8 @@ from raysweep.analysis.arms import RUN, Arm
 from raysweep.analysis.estimate import Estimate, Record, Unavailable
 from raysweep.analysis.frontier import Frontier, Ints
 
-# The possible cause that a change of each setting probes.
-PROBES = {
+# The possible cause that more of each setting would cure.
+REMEDIES = {
     "language_tag": "conflicting labels",
     "max_steps": "too few steps",
     "steps_per_language": "too few steps",
@@ -17,7 +17,6 @@ PROBES = {
     "layers": "too few parameters",
     "feedforward": "too few parameters",
     "adapter": "too few parameters",
-    "budget": "amount of data",
 }
 LAST_STRETCH = 1 / 8  # of the step cap: 1,000 of the paper's 8,000 steps
 
@@ -25,6 +24,17 @@ LAST_STRETCH = 1 / 8  # of the step cap: 1,000 of the paper's 8,000 steps
 def changes(arm: Arm, plain: Arm) -> Record:
     """The settings in which `arm` differs, with its values."""
     return {key: value for key, value in arm.settings.items() if value != plain.settings.get(key)}
+
+
+def remedies(arm: Arm, plain: Arm) -> list[str]:
+    """The causes that `arm` removes. None if it changes anything else too: a gain could be due to that."""
+    causes = []
+    for key, value in changes(arm, plain).items():
+        before = plain.settings.get(key) or 0
+        if key not in REMEDIES or isinstance(value, str) or isinstance(before, str) or (value or 0) < before:
+            return []
+        causes.append(REMEDIES[key])
+    return list(dict.fromkeys(causes))
 
 
 def compare(arm: Arm, plain: Arm, included: Sequence[str]) -> Record:
@@ -74,7 +84,7 @@ def _complete_ks(arm: Arm, languages: Sequence[str]) -> Ints:
 
 
 def _paired(arm: Arm, plain: Arm, languages: Sequence[str]) -> tuple[Arm, Arm] | None:
-    """The runs that match in subset, seed and repeat, unless keeping only those would lose a k or most runs."""
+    """The runs that match in subset, seed and repeat, unless that would lose a k or most of the runs."""
     pairs = arm.runs[RUN].reset_index().merge(plain.runs[RUN].reset_index(), on=RUN)
     if 2 * len(pairs) < min(len(arm.k), len(plain.k)):
         return None
@@ -115,7 +125,7 @@ def alone_on_less(arm: Arm, arms: Sequence[Arm], included: Sequence[str]) -> lis
 def still_improving(arm: Arm) -> Record:
     """The share of runs that the step cap ended with their best dev score in its last eighth."""
     runs = arm.runs.reindex(columns=["k", "best_step", "steps", "step_cap"]).astype(float)
-    runs["step_cap"] = runs["step_cap"].fillna(runs["steps"].max())
+    runs["step_cap"] = runs["step_cap"].fillna(runs.groupby("k")["steps"].transform("max"))
     runs["steps"] = runs["steps"].fillna(runs["step_cap"])
     runs = runs.dropna()
     if runs.empty:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from raysweep.analysis.estimate import ALPHA, ROUNDING, Floats, Record, Unavailable
 
-PERMUTATIONS = math.factorial(8)  # every one up to eight languages, and as many random ones beyond
+PERMUTATIONS = math.factorial(8)  # every one up to eight languages, and as many random ones up to twenty
+FEWEST_PERMUTATIONS = 2000
 FEWEST = 3
 
 
@@ -66,6 +67,8 @@ def _orders(n: int) -> NDArray[np.intp]:
     """The first is the order observed, so that a sampled p-value is valid and never zero."""
     if math.factorial(n) <= PERMUTATIONS:
         return np.array(list(itertools.permutations(range(n))))
-    orders = np.tile(np.arange(n), (PERMUTATIONS, 1))
+    # Leaving each language out in turn would make the time grow with the square of n.
+    count = np.clip(PERMUTATIONS * 20**2 // n**2, FEWEST_PERMUTATIONS, PERMUTATIONS)
+    orders = np.tile(np.arange(n), (count, 1))
     orders[1:] = np.random.default_rng(0).permuted(orders[1:], axis=1)
     return orders

@@ -8,11 +8,11 @@ import numpy as np
 from raysweep.analysis import controls, partners
 from raysweep.analysis.arms import Arm
 from raysweep.analysis.correlation import correlate
-from raysweep.analysis.estimate import Record, Unavailable
+from raysweep.analysis.estimate import ALPHA, Record, Unavailable, holm
 from raysweep.analysis.frontier import Frontier
 from raysweep.analysis.peak import describe_peak, peak_index
 
-NO_REPEATS = "some language has only one run at every k, so the noise is unknown"
+NO_REPEATS = "some language has no repeated runs that differ, so the noise is unknown"
 
 
 class Context(NamedTuple):
@@ -44,6 +44,7 @@ def describe_arm(arm: Arm, left_out: Sequence[str], context: Context) -> Record:
         "included": included,
         "excluded": [language for language in arm.languages if language in left_out],
         "without_err": [language for language in arm.languages if language not in arm.scored],
+        "missing_scores": np.count_nonzero((arm.trained & np.isnan(arm.test))[:, arm.columns(arm.scored)]),
         **over_included,
         "unavailable": dict(over_included["unavailable"]),
         "all_languages": over_all,
@@ -92,6 +93,7 @@ def describe_together(arm: Arm, languages: Mapping[str, Record], context: Contex
     record: Record = {
         "frontier": _frontier_points(frontier, arm, list(languages)),
         "peak": describe_peak(frontier.ks, frontier.aggregate),
+        "gain_from_company": _gain_from_company(languages),
         "unavailable": {},
     }
     for key in ("best_k", "best_k_test"):
@@ -122,6 +124,14 @@ def describe_together(arm: Arm, languages: Mapping[str, Record], context: Contex
             record["typology"][name] = {"r": None, "p_permutation": None}
             record["unavailable"][name] = str(reason)
     return record
+
+
+def _gain_from_company(languages: Mapping[str, Record]) -> list[str] | None:
+    """Those for which some k beats training alone. Among a dozen languages one often would by chance."""
+    p = holm(np.array([language["peak"]["p_beats_alone"] for language in languages.values()]))
+    if np.isnan(p).all():
+        return None
+    return [code for code, adjusted in zip(languages, p, strict=True) if adjusted < ALPHA]
 
 
 def err_at(frontier: Sequence[Record], k: int) -> float | None:

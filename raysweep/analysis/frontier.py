@@ -34,11 +34,9 @@ class Frontier:
     def aggregate(self) -> Estimate:
         """F(k), the mean over languages, with its variance clustered by run. NaN at an incomplete k."""
         languages = self.n.shape[1]
-        repeated = self.n > 1
         weight = np.nan_to_num(ratio(1, languages * np.sqrt(self.n * np.maximum(self.n - 1, 0))))
         variance = self._total((self._residual * weight[self._level]).sum(1) ** 2)
-        runs = self._total((self._present & repeated[self._level]).any(1))
-        df = runs - np.where(self.ks == 1, repeated.sum(1), 1)
+        df = np.array([self._degrees_of_freedom(level, row) for level, row in enumerate(weight)])
 
         donor_df = np.where(self.n == 1, df[self._donor], np.inf).min(1, initial=np.inf)
         value = np.where(self.complete, ratio(self.means.sum(1), languages), np.nan)
@@ -72,6 +70,17 @@ class Frontier:
         total = np.zeros((len(self.ks), *by_run.shape[1:]))
         np.add.at(total, self._level, by_run.astype(float))
         return total
+
+    def _degrees_of_freedom(self, level: int, weight: Floats) -> float:
+        """Satterthwaite's, for the clustered variance at one k.
+
+        In a balanced design that is runs - languages at k = 1 and nearly runs - 1 above it. Where a language
+        has only two or three runs it is fewer, and runs - 1 would cover only 92%.
+        """
+        present = self._present[self._level == level].astype(float)
+        shared, n = present.T @ present, np.maximum(self.n[level], 1)
+        overlap = shared * (1 - 1 / n - 1 / n[:, None]) + shared**2 / np.outer(n, n)
+        return float(np.nan_to_num(ratio((weight**2 @ (n - 1)) ** 2, weight**2 @ overlap @ weight**2)))
 
     def _nearest_with_repeats(self, spread: Floats) -> Ints:
         """The k whose spread each cell uses: its own, unless it has one run."""

@@ -1,4 +1,4 @@
-"""The pooled lookup table, which needs no training and has no capacity limit: all it can lose is to conflicts."""
+"""The pooled lookup table. It needs no training and has no capacity limit, so it loses only to conflicts."""
 
 from collections.abc import Sequence
 

@@ -63,7 +63,7 @@ def shapley_values(arm: Arm) -> list[Record]:
             continue
         present = arm.trained[first][known]
         size = present.sum(1, keepdims=True) - 1
-        # A coalition counts for its members and against the others, by the chance of meeting it in a random order.
+        # A coalition counts for its members and against the others, by its chance in a random order.
         others = np.where(present, size - 1, size).clip(0, max(players - 1, 0))
         weights = np.where(present, 1, -1) / (max(players, 1) * comb(max(players - 1, 0), others))
         for partner, value in zip(arm.languages, means[known, column] @ weights, strict=True):
@@ -75,7 +75,7 @@ def shapley_values(arm: Arm) -> list[Record]:
 
 
 def best_subsets(arm: Arm) -> dict[str, Record]:
-    """Each language's best measured subset. Choosing on dev keeps the reported test ERR free of the choice."""
+    """Each language's best measured subset. Choosing on dev keeps its test ERR free of the choice."""
     first, dev = _by_subset(arm, arm.dev)
     _, test = _by_subset(arm, arm.test)
     subsets = arm.runs["subset"].to_numpy()

@@ -22,6 +22,7 @@ def describe_peak(ks: Ints, curve: Estimate) -> Record | None:
         "k": ks[peak],
         "err": curve.value[peak],
         "plausible_k": plausible_peaks(ks, curve),
+        "p_beats_alone": p_beats_alone(ks, curve),
         "last_k": ks[-1],
         "last_err": curve.value[-1],
         "drop": _drop(curve) if len(ks) > 1 else None,
@@ -36,9 +37,16 @@ def plausible_peaks(ks: Ints, curve: Estimate) -> list[int] | None:
     return ks[~beats.any(0)].tolist()
 
 
+def p_beats_alone(ks: Ints, curve: Estimate) -> float:
+    """One-sided, for some larger k being better than k = 1, with Bonferroni's correction."""
+    if len(ks) < 2 or ks[0] != 1:
+        return np.nan
+    return float(np.minimum((curve[1:] - curve[0]).p_above_zero().min() * (len(ks) - 1), 1))
+
+
 def _drop(curve: Estimate) -> Record:
     falls = curve[:-1] - curve[-1]
-    # Any k could push the lower limit up by chance, so that side is corrected; the true peak bounds the other.
+    # Any k could lift the lower limit by chance, so that side is corrected; the true peak bounds the other.
     low, _ = falls.interval(ALPHA / len(falls.value))
     _, high = falls.interval()
     drop, low, high = np.maximum([falls.value.max(), low.max(), high.max()], 0)

@@ -56,7 +56,7 @@ FIXED = {"relative_drop": 0.52, "mean_best_k": 2.1}
 def beside_published(arms: Sequence[Arm], described: Mapping[str, Record], context: Context) -> Record:
     """Measured as the paper does: over its ten languages, up to k = 12, with k* chosen on test."""
     arms = [arm for arm in arms if arm.k.min() <= LARGEST_K]
-    growing = next((arm for arm in arms if not arm.settings.get("budget")), None)
+    growing = next((arm for arm in arms if not _has_budget(arm)), None)
     if growing is None:
         raise Unavailable("the paper's values are for training data that grows with k, and no arm has that")
     ours = {canonical_code(language): language for language in growing.scored}
@@ -70,7 +70,7 @@ def beside_published(arms: Sequence[Arm], described: Mapping[str, Record], conte
         "fixed": None,
     }
     for arm in arms:
-        budget_only = list(changes(arm, growing)) == ["budget"] if arm.settings else arm.name == "fixed"
+        budget_only = _has_budget(arm) and set(changes(arm, growing)) <= {"budget"}
         if budget_only and arm.k.max() > 1 and set(ten) <= set(arm.scored):
             record["fixed"] = _side_by_side(arm, ten, FIXED, context)
             break
@@ -83,6 +83,11 @@ def beside_published(arms: Sequence[Arm], described: Mapping[str, Record], conte
         if code in ours
     }
     return record
+
+
+def _has_budget(arm: Arm) -> bool:
+    """Where a table states no budgets, the arm's name is all there is to go by."""
+    return bool(arm.settings.get("budget", arm.name.lower() == "fixed"))
 
 
 def _paper_sized(code: str, language: Record) -> bool:

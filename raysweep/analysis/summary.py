@@ -96,8 +96,13 @@ def _add_controls(arms: Sequence[Arm], described: Mapping[str, Record]) -> None:
     for arm in arms:
         _add_control(described[arm.name], arm, arms)
     serving = {row["alone_arm"] for record in described.values() for row in record["alone_on_less"] or ()}
-    for name, record in described.items():
-        record["role"] = "plain" if name == plain.name else "alone" if name in serving else "control"
+    for arm in arms:
+        record = described[arm.name]
+        # A list of budgets at k = 1 serves as a whole, the entries that match no k included.
+        alone = arm.name in serving or (
+            serving and arm.k.max() == 1 and list(record["changes"]) == ["budget"]
+        )
+        record["role"] = "plain" if arm is plain else "alone" if alone else "control"
 
     comparisons = [
         r["versus_plain"] for r in described.values() if r["role"] == "control" and r["versus_plain"]
@@ -109,9 +114,8 @@ def _add_controls(arms: Sequence[Arm], described: Mapping[str, Record]) -> None:
 
 def _add_control(record: Record, arm: Arm, arms: Sequence[Arm]) -> None:
     plain, included = arms[0], record["included"]
-    changes = controls.changes(arm, plain)
-    probes = dict.fromkeys(controls.PROBES[key] for key in changes if key in controls.PROBES)
-    record |= {"changes": changes, "probes": list(probes), "versus_plain": None, "alone_on_less": None}
+    record |= {"changes": controls.changes(arm, plain), "remedies": controls.remedies(arm, plain)}
+    record |= {"versus_plain": None, "alone_on_less": None}
     if arm is not plain:
         attempt(record, "versus_plain", lambda: controls.compare(arm, plain, included))
     if arm.settings.get("budget") and arm.k.max() > 1:
@@ -138,7 +142,7 @@ def _count_trials(source: Source, arms: Sequence[Arm]) -> Record:
 
 
 def _describe_lookup(source: Source, plain: Arm, described: Record) -> Record:
-    """The lookup table on the plain arm's planned subsets and test tokens, trained on whole training splits."""
+    """The lookup table on the plain arm's planned subsets and test tokens, from whole training splits."""
     if source.corpus is None or source.plan is None:
         raise Unavailable("it needs the corpus, which a sweep folder has and a table has not")
     planned = [set(trial.subset.split("+")) for trial in source.plan.arms[plain.name]]

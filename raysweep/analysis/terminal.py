@@ -7,31 +7,36 @@ from rich.text import Text
 
 from raysweep.analysis.estimate import Record
 from raysweep.analysis.report import tables
+from raysweep.analysis.report.words import printable
+
+WITH_EVIDENCE = 2  # the first findings; the others are headlines only
 
 
 def print_summary(summary: Record, console: Console | None = None) -> None:
     """The frontier and the findings. Names from users' files are printed as text, never as markup."""
     console = console or Console()
+
+    def text(words: str, style: str = "") -> Text:
+        if console.options.ascii_only:
+            words = words.translate(str.maketrans("−–“”", '--""'))
+        return Text(printable(words).encode(console.encoding, "replace").decode(console.encoding), style)
+
     frontier = tables.frontier(summary, brief=True)
-    table = Table(
-        title=Text("Mean test ERR [95% CI]"), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False
-    )
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for column in frontier.columns:
-        table.add_column(_text(column.title), justify="right", overflow="fold")
+        table.add_column(text(column.title), justify="right", overflow="fold")
     for row in frontier.cells():
-        table.add_row(*map(_text, row))
+        table.add_row(*map(text, row))
+    console.print(text(frontier.caption.partition(". ")[0] + ":"))
     console.print(table)
 
     bullets = Table.grid(padding=(0, 1))
     for index, finding in enumerate(summary["findings"]):
-        detail = f" {finding['detail']}" if index < 2 else ""
-        bullets.add_row("-", _text(finding["headline"], "bold").append_text(_text(detail, "not bold")))
+        detail = f" {finding['detail']}" if index < WITH_EVIDENCE else ""
+        bullets.add_row("-", text(finding["headline"], "bold").append_text(text(detail, "not bold")))
     for gap in summary["gaps"]:
-        bullets.add_row("!", _text(gap, "dim"))
+        bullets.add_row("!", text(gap, "dim"))
     console.print(bullets)
     if report := getattr(summary, "report", None):
-        console.print(_text(f"\nReport: {report}"), soft_wrap=True)
-
-
-def _text(text: str, style: str = "") -> Text:
-    return Text("".join(char if char.isprintable() or char == "\n" else " " for char in text), style)
+        console.print()
+        console.print(text(f"Report: {report}"), soft_wrap=True)

@@ -35,7 +35,8 @@ def analyze(
         list[str] | None,
         typer.Option(
             metavar="CODES",
-            help="Languages to leave out of averages, such as es,it, or none. Default: those below zero at every k.",
+            help="Languages to leave out of averages, such as es,it, or none. "
+            "Default: those below zero at every k.",
         ),
     ] = None,
     uriel: Annotated[

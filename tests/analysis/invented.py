@@ -26,11 +26,15 @@ def design(n=12, seeds=3, repeats=4, ks=None, per_k=None):
     return [run[:2] for run in runs], members
 
 
+def truth(n, k, slope):
+    """(k, language): the true ERR, which falls by `slope` a language."""
+    return np.linspace(0.3, 0.6, n) - slope * (k[:, None] - 1)
+
+
 def noisy(members, rng, slope=0.0, own=0.03, shared=0.02):
-    """ERR that falls by `slope` a language, with noise of each language's own and noise shared in a run."""
-    truth = np.linspace(0.3, 0.6, members.shape[1]) - slope * (members.sum(1, keepdims=True) - 1)
+    """The truth with noise of each language's own, and noise that a run's languages share."""
     noise = rng.normal(0, own, members.shape) + rng.normal(0, shared, (len(members), 1))
-    return np.where(members, truth + noise, np.nan)
+    return np.where(members, truth(members.shape[1], members.sum(1), slope) + noise, np.nan)
 
 
 def as_table(runs, members, scores, codes=TWELVE, arm="plain", **columns):
@@ -67,13 +71,13 @@ def sweep(folder, space, keep=lambda trial: True, data=None):
 
 def _result(trial, sizes):
     rng = np.random.default_rng(int(trial.id, 16))
-    truth = 0.55 - (0.008 if trial.model.language_tag else 0.03) * (trial.k - 1)
+    err = 0.55 - (0.008 if trial.model.language_tag else 0.03) * (trial.k - 1)
     if trial.budget:
-        truth -= 0.03 * np.log2(20_000 * trial.k / trial.budget)
+        err -= 0.03 * np.log2(20_000 * trial.k / trial.budget)
 
     def counts(code, split):
         tokens, changed = sizes[code, split]
-        return Counts(tokens, changed, tokens - changed + round(changed * rng.normal(truth, 0.02)))
+        return Counts(tokens, changed, tokens - changed + round(changed * rng.normal(err, 0.02)))
 
     scores = {split: {code: counts(code, split) for code in trial.subset} for split in ("dev", "test")}
     best_step = trial.step_cap if trial.k > 1 else trial.step_cap // 2

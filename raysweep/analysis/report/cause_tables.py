@@ -21,7 +21,7 @@ def controls(summary: Record) -> Table:
             what = [
                 name,
                 words.settings(arm["changes"]) or None,
-                ", ".join(arm["probes"]) or None,
+                ", ".join(arm["remedies"]) or None,
                 arm["versus_plain"]["paired"],
             ]
             declines = [interval(decline[side], "decline") for side in ("arm", "plain")]
@@ -30,18 +30,19 @@ def controls(summary: Record) -> Table:
     columns = [
         ARM,
         Column("change", "Change" if any(arm["changes"] for arm in arms.values()) else ""),
-        Column("probes", ""),
+        Column("remedies", ""),
         Column("paired", ""),
         Column("decline", "Its decline", "interval"),
         Column("plain_decline", "Plain decline", "interval"),
         Column("difference", "Difference", "signed interval"),
         Column("p", "", "p"),
-        Column("p_holm", "p, Holm", "p"),
+        Column("p_holm", "Holm p", "p"),
         Column("gain_at_high_k", "ERR gain at high k", "signed interval"),
     ]
     caption = (
-        f"Each arm's decline against that of “{summary['plain_arm']}”, on the runs that they share, with 95% "
-        "intervals. A negative difference is a milder curse. The test is two-sided and adjusted for the number of arms."
+        f"Each arm's decline against that of “{summary['plain_arm']}”, on the runs that they share, with "
+        "95% intervals. A negative difference is a milder curse. The test is two-sided and adjusted for the "
+        "number of arms."
     )
     if unpaired := [f"“{row[0]}”" for row in rows if not row[3]]:
         caption += f" Too few runs match for {words.listing(unpaired)}, so that comparison is unpaired."
@@ -68,8 +69,8 @@ def less_data(summary: Record) -> Table:
         Column("p", "p", "p"),
     ]
     caption = (
-        "Is a fixed budget's fall just less data per language? Mean test ERR of k languages that share the budget, "
-        "and of each language alone on its share, with 95% intervals."
+        "Is a fixed budget's fall just less data per language? Mean test ERR of k languages that share the "
+        "budget, and of each language alone on its share, with 95% intervals."
     )
     return Table("less_data", f"{caption} {held_out_note(summary)}", columns, rows)
 
@@ -91,8 +92,8 @@ def conflicts(summary: Record) -> Table:
         Column("readings", "Normalized as (language and tokens)"),
     ]
     caption = (
-        "The most conflicting words, by the training tokens that each language's own lookup table gets right and "
-        "one table for all languages does not."
+        "The most conflicting words, by the training tokens that each language's own lookup table gets "
+        "right and one table for all languages does not."
     )
     return Table("conflicts", caption, columns, rows)
 
@@ -158,8 +159,8 @@ def best_subsets(summary: Record) -> Table:
         Column("test_err_alone", "Test ERR alone", "err"),
     ]
     caption = (
-        "Each language's best measured subset, chosen on dev and reported on test. The dev score is flattered by "
-        "the choice; the test score is not."
+        "Each language's best measured subset, chosen on dev and reported on test. The dev score is "
+        "flattered by the choice; the test score is not."
     )
     return Table("best_subsets", f"{caption} {held_out_note(summary, marked=True)}", columns, rows)
 

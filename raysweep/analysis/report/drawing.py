@@ -1,4 +1,4 @@
-"""The look of every figure. Series differ in marker and dash as well as colour, so they survive grey print."""
+"""The look of every figure. Series differ in marker and dash as well as colour, to survive grey print."""
 
 import io
 import math
@@ -23,11 +23,13 @@ INK, FAINT = "#222222", "#999999"
 # Okabe and Ito's colours for the colour-blind, in an order whose greys differ too.
 _SERIES = (("#00466e", "o", "-"), ("#e69f00", "s", "--"), ("#009e73", "^", "-."))
 _STYLE: dict[Any, Any] = {
-    "font.size": 8,
-    "axes.titlesize": 8,
-    "xtick.labelsize": 7,
-    "ytick.labelsize": 7,
-    "legend.fontsize": 7.5,
+    # Both ship with matplotlib. The first matches the Times of most papers, and is far quicker to embed.
+    "font.family": ["STIXGeneral", "DejaVu Sans"],
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+    "legend.fontsize": 8.5,
     "legend.frameon": False,
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
@@ -96,9 +98,17 @@ def short(name: str, most: int = 28) -> str:
     return name if len(name) <= most else name[: most - 1] + "…"
 
 
-def text_inches(labels: Sequence[str], size: float = 7) -> float:
+def text_inches(labels: Sequence[str], size: float = 8) -> float:
     """About how wide the longest label is."""
-    return max(map(len, labels)) * 0.62 * size / 72
+    return max(map(len, labels)) * 0.5 * size / 72
+
+
+def fit_to_means(axes: Axes, all_series: Sequence[Series]) -> None:
+    """An interval from two runs can be twenty times as tall as the frontier, and must not set the scale."""
+    means = [point["err"] for series in all_series for point in series.points]
+    room = max(0.3 * (max(means) - min(means)), 0.05)
+    bottom, top = axes.get_ylim()
+    axes.set_ylim(max(bottom, min(means) - room), min(top, max(means) + room))
 
 
 def draw_frontiers(axes: Axes, all_series: Sequence[Series], ks: Sequence[int], ticks: int) -> None:
@@ -116,13 +126,14 @@ def draw_frontiers(axes: Axes, all_series: Sequence[Series], ks: Sequence[int], 
     axes.set_xlim(min(ks) - 0.5, max(ks) + 0.5)
     every = math.ceil((max(ks) - min(ks) + 1) / ticks)
     axes.set_xticks(range(min(ks), max(ks) + 1, every))
-    axes.yaxis.set_major_locator(MaxNLocator(ticks // 2 + 1, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(ticks // 2 + 1, steps=[1, 2, 5, 10], min_n_ticks=3))
     if axes.get_ylim()[0] < 0 < axes.get_ylim()[1]:
         axes.axhline(0, color=FAINT, linewidth=0.5, zorder=0)
 
 
 def legend(figure: Figure, all_series: Sequence[Series], columns: int) -> None:
-    handles = [Line2D([], [], color=s.look[0], marker=s.look[1], linestyle=s.look[2]) for s in all_series]
+    looks = [series.look for series in all_series]
+    handles = [Line2D([], [], c=c, marker=m, ls=dash, ms=7 if m == "*" else 3) for c, m, dash in looks]
     labels = [short(series.label) for series in all_series]
     figure.legend(handles, labels, loc="upper center", ncols=columns, borderaxespad=0.1, columnspacing=1.2)
 

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -70,14 +72,16 @@ def _languages(summary: Record) -> Iterator[Drawn]:
             if code in arm["languages"]
         ]
         drawing.draw_frontiers(axes, series, _ks(list(arms.values())), ticks=6)
+        drawing.fit_to_means(axes, series)
         language = plain["languages"][code]
         best = language["best_k"], err_at(language["frontier"], language["best_k"])
-        axes.plot(*best, "*", markersize=11, color=INK, markeredgecolor="white", markeredgewidth=0.5)
+        axes.plot(*best, "*", markersize=10, color=INK, markeredgecolor="white", markeredgewidth=0.5)
         left_out = " (left out)" if code in plain["excluded"] else ""
         axes.set_title(short(language_label(summary, code), 12) + left_out, loc="left", fontweight="bold")
     which = "Each language's frontier" if codes == scored else f"The first {len(codes)} languages' frontiers"
     caption = (
-        f"{which}, on its own scale, with 95% intervals. The star marks k* in arm “{summary['plain_arm']}”."
+        f"{which}, on its own scale, with 95% intervals, which may run off the panel. The star marks k* in "
+        f"arm “{summary['plain_arm']}”."
     )
     yield drawing.save(figure, "languages", f"{caption} {held_out_note(summary, marked=True)}")
 
@@ -99,6 +103,7 @@ def _isolation(summary: Record) -> Iterator[Drawn]:
             *point,
             "o",
             markersize=4,
+            zorder=4,
             color=colour,
             markerfacecolor="white" if code in arm["excluded"] else colour,
         )
@@ -109,41 +114,41 @@ def _isolation(summary: Record) -> Iterator[Drawn]:
         axes.plot(
             ends, np.polyval(np.polyfit(x, y, 1), ends), color=FAINT, linestyle="--", linewidth=0.8, zorder=0
         )
-        title = f"r = {number(correlation['r'], 2)}, {words.p_is(correlation['p_permutation'])}, n = {correlation['n']}"
-        axes.set_title(title, loc="right")
+        r, p = number(correlation["r"], 2), words.p_is(correlation["p_permutation"])
+        axes.set_title(f"r = {r}, {p}, n = {correlation['n']}", loc="right")
     top = max(k for _, k in points.values())
-    axes.set(xlabel="Syntactic isolation", ylabel="k*", ylim=(0.5, top + 0.5 + 0.08 * top))
+    axes.set(xlabel="Syntactic isolation", ylabel="k*", ylim=(0.6 - 0.06 * top, 0.4 + 1.06 * top))
     axes.margins(x=0.1)
     axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    for label, (x_first, x_last, k) in _shared_labels(
-        points, np.ptp(axes.get_xlim()) / (COLUMN - 0.5)
-    ).items():
-        left = max(
-            (x_first + x_last) / 2
-            - drawing.text_inches([label], 6) / 2 * np.ptp(axes.get_xlim()) / (COLUMN - 0.5),
-            axes.get_xlim()[0],
-        )
-        axes.annotate(label, (left, k), (2, 4), textcoords="offset points", fontsize=6.5)
+    _label_points(axes, points, np.ptp(axes.get_xlim()) / (COLUMN - 0.5))
     caption = "k* against isolation, a language's mean URIEL syntactic distance to the others."
     if set(arm["excluded"]) & set(points):
         caption += " Open circles are left out of the fit."
     yield drawing.save(figure, "isolation", caption)
 
 
-def _shared_labels(
-    points: dict[str, tuple[float, int]], per_inch: float
-) -> dict[str, tuple[float, float, int]]:
-    """Languages at one k* whose labels would collide share one, from left to right."""
+def _label_points(axes: Axes, points: dict[str, tuple[float, int]], per_inch: float) -> None:
+    """Points that nearly touch share a label, read from left to right. Crowded labels take turns below."""
     groups: list[list[str]] = []
+    before = (-math.inf, 0)
     for code in sorted(points, key=lambda code: points[code][::-1]):
-        if groups:
-            x_first, k = points[groups[-1][0]]
-            reach = drawing.text_inches([", ".join([*groups[-1], code])], 6.5) * per_inch
-            if k == points[code][1] and points[code][0] - x_first < reach:
-                groups[-1].append(code)
-                continue
-        groups.append([code])
-    return {", ".join(group): (points[group[0]][0], *points[group[-1]]) for group in groups}
+        if points[code][1] != before[1] or points[code][0] - before[0] > 0.2 * per_inch:
+            groups.append([])
+        groups[-1].append(code)
+        before = points[code]
+
+    first, last = axes.get_xlim()
+    taken: dict[int, float] = {}  # how far the label above each row reaches
+    for group in groups:
+        (start, k), (end, _) = points[group[0]], points[group[-1]]
+        label = short(", ".join(group), 60)
+        width = drawing.text_inches([label], 6) * per_inch
+        left = max(min((start + end - width) / 2, last - width), first + 0.04 * per_inch)
+        above = left > taken.get(k, -math.inf)
+        if above:
+            taken[k] = left + width
+        style: dict[str, Any] = {"size": 7.5, "bbox": {"color": "white", "pad": 0}}
+        axes.annotate(label, (left, k), (0, 4.5 if above else -9), textcoords="offset points", **style)
 
 
 def _arms(summary: Record) -> Iterator[Drawn]:
@@ -207,8 +212,9 @@ def _partners(summary: Record) -> Iterator[Drawn]:
     if effects := plain_arm(summary)["partners"]:
         figure = _heat_map(summary, effects, "effect", [words.significant(effect["q"]) for effect in effects])
         caption = (
-            "What a partner does to a language's test ERR at the same k, against the average partner. Numbers, in "
-            "ERR points (0.01), mark the pairs that pass false-discovery control at 5%; other cells show only a sign."
+            "What a partner does to a language's test ERR at the same k, against the average partner. "
+            "Numbers, in ERR points (0.01), mark the pairs that pass false-discovery control at 5%; other "
+            "cells show only a sign."
         )
         yield drawing.save(figure, "partners", f"{caption} {held_out_note(summary, marked=True)}")
 
@@ -217,8 +223,9 @@ def _shapley(summary: Record) -> Iterator[Drawn]:
     if values := plain_arm(summary)["shapley"]:
         figure = _heat_map(summary, values, "value", [True] * len(values))
         caption = (
-            "Exact Shapley values, in ERR points (0.01). A row adds up to what the language gains or loses between "
-            "training alone and with all. They describe the measured runs, noise included, and are not tests."
+            "Exact Shapley values, in ERR points (0.01). A row adds up to what the language gains or loses "
+            "between training alone and with all. They describe the measured runs, noise included, and are "
+            "not tests."
         )
         yield drawing.save(figure, "shapley", f"{caption} {held_out_note(summary, marked=True)}")
 
@@ -246,14 +253,14 @@ def _heat_map(summary: Record, pairs: Sequence[Record], key: str, labelled: Sequ
         range(n), [short(code, 12) for code in codes], rotation=90 if margin > 0.7 or n > 17 else 0
     )
     axes.set_yticks(range(n), labels)
-    axes.tick_params(length=0, labelsize=min(7, 60 * side / n))
+    axes.tick_params(length=0, labelsize=min(8, 60 * side / n))
     axes.spines[:].set_visible(False)
 
     ink = np.where(np.abs(values) > 0.6 * limit, "white", INK)
     numbered = np.array(labelled) & (n <= MOST_LABELLED)
     for index in np.flatnonzero(numbered):
         text = number(values[index], 0 if abs(values[index]) >= 9.95 else 1, sign="+")
-        size = min(6.5, 22 * side / n)
+        size = min(8, 28 * side / n)
         axes.text(
             columns[index],
             rows[index],
@@ -262,7 +269,6 @@ def _heat_map(summary: Record, pairs: Sequence[Record], key: str, labelled: Sequ
             size=size,
             ha="center",
             va="center_baseline",
-            weight="bold",
         )
     for marker, cells in (("+", ~numbered & (values >= 0)), ("_", ~numbered & (values < 0))):
         area = math.pow(min(3.5, 30 * side / n), 2)

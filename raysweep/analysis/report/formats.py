@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from raysweep.analysis.estimate import Record
-from raysweep.analysis.report.words import UNKNOWN, number, p_value, percent, spans
+from raysweep.analysis.report.words import UNKNOWN, number, p_value, percent, printable, spans
 
 
 def _with_limits(cell: Sequence[float | None], sign: str = "") -> str:
@@ -98,8 +98,6 @@ def _inert(cell: Any) -> Any:
 
 _LATEX = str.maketrans(
     {char: "\\" + char for char in "&%$#_{}"}
-    | {char: "{" + char + "}" for char in "[]*-`'"}  # after \\ or beside their like they would mean more
-    | dict.fromkeys(map(chr, range(32)), " ")
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
@@ -108,19 +106,26 @@ _LATEX = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         '"': r'\texttt{"}',
+        "`": r"\textasciigrave{}",
         "−": "$-$",
         "–": "--",
         "“": "``",
         "”": "''",
         "†": r"\textsuperscript{\dag}",
-        "→": r"$\to$",
+        "\0": "{}",
     }
 )
+# Where two characters would make a ligature, and before one that the row above would take as its argument.
+_LATEX_BREAK = re.compile(r"(?<=[-–])(?=[-–])|(?<=['”])(?=['”])|(?<=[!?])(?=“)|(?<=,)(?=,)|^(?=\s*[\[*])")
+
+
+def _latex(text: str) -> str:
+    return _LATEX_BREAK.sub("\0", printable(text)).translate(_LATEX)
 
 
 def to_latex(table: Table) -> bytes:
     def line(cells: Sequence[str]) -> str:
-        return " & ".join(cell.translate(_LATEX) for cell in cells) + r" \\"
+        return " & ".join(map(_latex, cells)) + r" \\"
 
     alignment = "".join("l" if column.is_text else "r" for column in table.columns)
     lines = [
@@ -135,8 +140,12 @@ def to_latex(table: Table) -> bytes:
         *map(line, table.cells()),
         r"\bottomrule",
         r"\end{tabular}}",
-        rf"\caption{{{table.caption.translate(_LATEX)}}}",
+        rf"\caption{{{_latex(table.caption.strip())}}}",
         rf"\label{{tab:{table.name}}}",
         r"\end{table*}",
     ]
+    if not "".join(lines).isascii():
+        lines.insert(
+            1, "% Letters outside the Latin script need XeLaTeX or LuaLaTeX, and a font that has them."
+        )
     return "\n".join([*lines, ""]).encode()

@@ -1,5 +1,6 @@
 """Every file of a report but summary.json."""
 
+import re
 from base64 import b64encode
 from importlib import resources
 
@@ -43,6 +44,7 @@ def render(summary: Record, title: str, band: str) -> dict[str, bytes]:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["base64"] = lambda data: b64encode(data).decode()
+    environment.filters["unbroken"] = lambda text: re.sub(r" ([=<]) ", "\xa0\\1\xa0", text)
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
     page = template.render(
         title=title,
@@ -53,4 +55,4 @@ def render(summary: Record, title: str, band: str) -> dict[str, bytes]:
         tables={table.name: table for table in printed},
         figures={figure.name: figure for figure in figures},
     )
-    return files | {PAGE: page.encode()}
+    return files | {PAGE: page.encode(errors="replace")}

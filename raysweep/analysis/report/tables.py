@@ -5,6 +5,7 @@ from typing import Any
 
 from raysweep.analysis.describe import err_at
 from raysweep.analysis.estimate import Record
+from raysweep.analysis.published import LARGEST_K
 from raysweep.analysis.report import words
 from raysweep.analysis.report.findings import PREDICTORS
 from raysweep.analysis.report.formats import Column, Table, interval
@@ -69,9 +70,9 @@ def curse(summary: Record) -> Table:
         Column("mean_best_k", "Mean k*", "tenths"),
     ]
     caption = (
-        "The curse test. The decline is mean ERR over the lowest third of the values of k minus the highest third, "
-        "tested one-sided for these languages and for languages in general. The drop is from the peak to the "
-        "largest k. Brackets are 95% intervals."
+        "The curse test. The decline is mean ERR over the lowest third of the values of k minus the highest "
+        "third, tested one-sided for these languages and for languages in general. The drop is from the peak "
+        "to the largest k. Brackets are 95% intervals."
     )
     return Table("curse", f"{caption} {held_out_note(summary)}", columns, rows)
 
@@ -101,9 +102,9 @@ def languages(summary: Record) -> Table:
         Column("drop", "Drop from peak", "interval"),
     ]
     caption = (
-        f"Each language's test ERR in arm “{summary['plain_arm']}”. k* is chosen on {'dev' if on_dev else 'test'}. "
-        "A k is plausible as the test peak if no other k is significantly better. The drop is from the test peak to "
-        "the largest k, with its 95% interval."
+        f"Each language's test ERR in arm “{summary['plain_arm']}”. k* is chosen on "
+        f"{'dev' if on_dev else 'test'}. A k is plausible as the test peak if no other k is significantly "
+        "better. The drop is from the test peak to the largest k, with its 95% interval."
     )
     if columns[3].title:
         caption += " Changed counts the test words that need normalizing."
@@ -160,8 +161,8 @@ def typology(summary: Record) -> Table:
         Column("hinges_on", "Verdict changes without"),
     ]
     caption = (
-        f"Correlations with k* in arm “{summary['plain_arm']}”, with two-sided permutation p-values. The lowest and "
-        "highest r come from leaving out one language at a time."
+        f"Correlations with k* in arm “{summary['plain_arm']}”, with two-sided permutation p-values. The "
+        "lowest and highest r come from leaving out one language at a time."
     )
     return Table("typology", caption, columns, rows)
 
@@ -188,14 +189,20 @@ def published(summary: Record) -> Iterator[Table]:
         for key, theirs in beside[budget]["published"].items() if beside[budget] else ():
             (title, show), ours = _PUBLISHED[key], beside[budget]["ours"][key]
             rows.append([budget, beside[budget]["arm"], title, show(theirs), show(ours), theirs, ours])
-    columns = [Column("budget", "Training data"), Column("arm", "Our arm"), Column("measure", "Measure")]
+    columns = [Column("budget", "Training data"), Column("arm", ""), Column("measure", "Measure")]
     columns += [
         Column("", "Published", "shown"),
         Column("", "Here", "shown"),
         Column("published", ""),
         Column("here", ""),
     ]
-    caption = f"Beside Rahbar (arXiv:2609.00329), over its ten languages ({listing(beside['languages'])}), with k* chosen on test."
+    arms = [words.quoted(beside[budget]["arm"]) for budget in ("growing", "fixed") if beside[budget]]
+    caption = (
+        f"Rahbar's values (arXiv:2609.00329) beside those of {listing(arms)}, over the paper's ten languages "
+        f"({', '.join(beside['languages'])}), with k* chosen on test."
+    )
+    if len(summary["data"]) != LARGEST_K:
+        caption += f" Partners here are drawn from {len(summary['data'])} languages, there from {LARGEST_K}."
     yield Table("published", f"{caption} {held_out_note(summary)}{unstated}", columns, rows)
 
     measures = {"best_k": "k*", "err_alone": "k = 1", "err_peak": "At k*", "err_twelve": "k = 12"}

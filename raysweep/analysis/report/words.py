@@ -1,9 +1,12 @@
 """How numbers, lists and settings are written, the same in every part of the report."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 from raysweep.analysis.estimate import ALPHA, Record
+
+Finding = tuple[str, str]  # a headline, and the evidence for it
 
 UNKNOWN = "–"
 HELD_OUT = "†"
@@ -47,9 +50,18 @@ def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}" if n == 1 else f"{n:,} {noun}s"
 
 
-def listing(items: Sequence[Any]) -> str:
+def printable(text: str) -> str:
+    """Without control characters, which a terminal or TeX would act on."""
+    return "".join(" " if unicodedata.category(char) in ("Cc", "Zl", "Zp") else char for char in text)
+
+
+def quoted(name: str) -> str:
+    return f"“{name}”"
+
+
+def listing(items: Sequence[Any], conjunction: str = "and") -> str:
     words = [str(item) for item in items]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def spans(ks: Sequence[int] | None) -> str:
@@ -59,6 +71,11 @@ def spans(ks: Sequence[int] | None) -> str:
     starts = [k for k in ks if k - 1 not in ks]
     ends = [k for k in ks if k + 1 not in ks]
     return ", ".join(f"{a}" if a == b else f"{a}–{b}" for a, b in zip(starts, ends, strict=True))
+
+
+def values_of_k(ks: Sequence[int]) -> str:
+    """For a sentence: "k = 1–3 and 6"."""
+    return f"k = {listing(spans(ks).split(', '))}"
 
 
 def language_label(summary: Record, code: str) -> str:
