@@ -1,17 +1,99 @@
 """Chooses the step for a shape, and trusts the fused one only after it has passed a check on this device."""
 
+import threading
 from collections.abc import Callable
+from importlib.util import find_spec
 
+import torch
+from torch import Tensor
+
+from raysweep.data.loading import load_corpus
+from raysweep.engine import weights
+from raysweep.engine.feed import Feed, side_by_side
+from raysweep.engine.fused.settings import launch_settings
 from raysweep.engine.layout import Layout
 from raysweep.engine.lexicon import Lexicon
 from raysweep.engine.portable import PortableStep
 from raysweep.engine.step import Step
-from raysweep.study.settings import ModelSettings
+from raysweep.study.settings import ModelSettings, TrainSettings
+from raysweep.study.trial import Trial
+
+# How far any one tensor of a bf16 gradient may lie from the fp32 one, relative to its length.
+TOLERANCE = 0.1
 
 
 class StepMaker:
+    """Thread-safe."""
+
     def __init__(self, lexicon: Lexicon, notify: Callable[[str], None]) -> None:
         self._lexicon, self._notify = lexicon, notify
+        self._faults: dict[ModelSettings, str | None] = {}
+        self._checking = threading.Lock()
 
     def make(self, model: ModelSettings, slots: int) -> Step:
-        return PortableStep(Layout(model, self._lexicon.corpus.vocabulary), self._lexicon, slots)
+        layout = Layout(model, self._lexicon.corpus.vocabulary)
+        if self._lexicon.device.type == "cuda":
+            with self._checking:
+                if model not in self._faults:
+                    self._faults[model] = fault(layout, self._lexicon)
+            if self._faults[model] is None:
+                return fused_step(layout, self._lexicon, slots)
+            self._notify(f"Using the portable step, which is slower: {self._faults[model]}.")
+        return PortableStep(layout, self._lexicon, slots)
+
+
+def check_device() -> str | None:
+    """Why the paper's model cannot use the fused step on the current GPU, or None if it can."""
+    corpus = load_corpus("demo")
+    return fault(Layout(ModelSettings(), corpus.vocabulary), Lexicon(corpus, torch.device("cuda")))
+
+
+def fused_step(layout: Layout, lexicon: Lexicon, slots: int) -> Step:
+    from raysweep.engine.fused.step import FusedStep
+
+    settings = launch_settings(layout.width, torch.cuda.get_device_capability(lexicon.device))
+    return FusedStep(layout, lexicon, slots, settings)
+
+
+def fault(layout: Layout, lexicon: Lexicon) -> str | None:
+    """Why the fused step cannot serve this shape on this GPU, or None if it can."""
+    if not find_spec("triton"):
+        return "Triton is not installed"
+    try:
+        return disagreement(fused_step(layout, lexicon, 3))
+    except torch.OutOfMemoryError:
+        raise  # this may pass, and must not decide a trial's numbers
+    except Exception as error:
+        return f"the fused step did not start ({type(error).__name__}: {str(error).strip().splitlines()[-1]})"
+
+
+def disagreement(step: Step, tolerance: float = TOLERANCE) -> str | None:
+    """Hold a step of three slots against the portable step in fp32, and against itself."""
+    layout, lexicon = step.layout, step.lexicon
+    expected = first_gradients(PortableStep(layout, lexicon, 1, torch.float32), [0])[0]
+    found, again = (first_gradients(step, seeds) for seeds in ([0, 1, 0], [1, 0, 0]))
+    if not (found[0].equal(found[2]) and found[[1, 0, 2]].equal(again)):
+        return "the fused step did not repeat its own numbers"
+    wanted, errors = weights.views(layout, expected), weights.views(layout, found[0] - expected)
+    for name, error in errors.items():
+        if not error.norm() <= tolerance * wanted[name].norm():
+            return f"the fused step's gradient of {name} is off by {error.norm() / wanted[name].norm():.1%}"
+    return None
+
+
+def first_gradients(step: Step, seeds: list[int]) -> Tensor:
+    """[slots, size]: each seed's gradient at its first step, which AdamW's running mean gives away."""
+    layout, lexicon, batches = step.layout, step.lexicon, {}
+    step.state.zero_()
+    # Adapters start as the identity, which would hide their errors.
+    start = weights.initial(layout, 0)
+    for name, view in weights.views(layout, start).items():
+        if name.endswith("up.weight"):
+            view.normal_(std=0.05, generator=torch.Generator().manual_seed(0))
+    for slot, seed in enumerate(seeds):
+        languages = lexicon.corpus.vocabulary.languages
+        trial = Trial(subset=languages, seed=seed, train=TrainSettings(max_steps=1), data="")
+        step.state[0, slot] = start
+        batches[slot] = Feed(lexicon, trial).ahead(0)
+    step.train(side_by_side(batches))
+    return step.state[1, : len(seeds)].cpu() / (1 - weights.BETA1)

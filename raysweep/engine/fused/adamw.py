@@ -11,7 +11,12 @@ _BETA1, _BETA2, _EPSILON = map(tl.constexpr, (weights.BETA1, weights.BETA2, weig
 
 @triton.jit
 def update(
-    models: Models, slot: tl.tensor, at: tl.tensor, within: tl.tensor, gradient: tl.tensor, SMALL: tl.constexpr
+    models: Models,
+    slot: tl.tensor,
+    at: tl.tensor,
+    within: tl.tensor,
+    gradient: tl.tensor,
+    SMALL: tl.constexpr,
 ) -> None:
     decay = tl.load(models.schedule + 3 * slot)
     step_size = tl.load(models.schedule + 3 * slot + 1)

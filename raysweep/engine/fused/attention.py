@@ -8,7 +8,7 @@ from torch import Tensor
 
 from raysweep.engine import packing
 from raysweep.engine.fused import linear, norm
-from raysweep.engine.fused.norm import end_block, end_block_backward
+from raysweep.engine.fused.norm import end_block, end_block_backward, end_vectors, output_seeds
 from raysweep.engine.fused.tiles import (
     LOG2_E,
     TILE,
@@ -36,7 +36,9 @@ def _visible(batch: Batch, row: tl.tensor, causal: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _project(models: Models, place: Place, slot: tl.tensor, x: tl.tensor, piece: tl.tensor, unit: tl.tensor) -> tl.tensor:
+def _project(
+    models: Models, place: Place, slot: tl.tensor, x: tl.tensor, piece: tl.tensor, unit: tl.tensor
+) -> tl.tensor:
     bias = vector(models, slot, place.inner_bias + unit, piece.shape[0])
     return (tl.dot(x, piece.T) + bias[None, :]).to(x.dtype)
 
@@ -66,19 +68,23 @@ def attention_forward(
     causal: int,
     WIDTH: tl.constexpr,
     HEAD: tl.constexpr,
+    STAGES: tl.constexpr,
 ) -> None:
     row, slot = locate(batch, TILE)
     if slot < 0:
         return
     inner, outer = matrix_row(models, slot, place.inner, WIDTH), matrix_row(models, slot, place.outer, WIDTH)
     visible, seeds = _visible(batch, row, causal), row_seeds(batch, slot, place.salt, row, TILE)
+    vectors, last_seeds = end_vectors(models, place, slot, WIDTH), output_seeds(batch, place, slot, row, TILE)
     x = xs.load([row, 0])
     context = x if memories is None else memories.load([row, 0])
     branch = tl.zeros((TILE, WIDTH), tl.float32)
-    for head in range(WIDTH // HEAD):
+    for head in tl.range(WIDTH // HEAD, num_stages=STAGES):
         unit = head * HEAD
         k = tl.dot(context, matrices.load([inner + WIDTH + unit, 0]).T).to(x.dtype)
-        v = _project(models, place, slot, context, matrices.load([inner + 2 * WIDTH + unit, 0]), 2 * WIDTH + unit)
+        v = _project(
+            models, place, slot, context, matrices.load([inner + 2 * WIDTH + unit, 0]), 2 * WIDTH + unit
+        )
         q = _project(models, place, slot, x, matrices.load([inner + unit, 0]), unit)
         if qkvs is not None:
             qkvs.store([row, unit], q)
@@ -92,7 +98,7 @@ def attention_forward(
         if mixes is not None:
             mixes.store([row, unit], mix)
         branch = tl.dot(mix, matrices.load([outer + unit, 0]), branch)
-    end_block(batch, models, place, slot, row, x, branch, ys, standards, precisions)
+    end_block(batch, vectors, last_seeds, row, x, branch, ys, standards, precisions)
 
 
 @triton.jit(do_not_specialize=["causal"])
@@ -136,13 +142,20 @@ def attention_backward(
         if qkvs is None or not SPLIT:
             to_q = matrices.load([inner + unit, 0])
             if qkvs is None or memories is None:
-                to_k, to_v = matrices.load([inner + WIDTH + unit, 0]), matrices.load([inner + 2 * WIDTH + unit, 0])
+                to_k, to_v = (
+                    matrices.load([inner + WIDTH + unit, 0]),
+                    matrices.load([inner + 2 * WIDTH + unit, 0]),
+                )
         if qkvs is None:
             k = tl.dot(context, to_k.T).to(x.dtype)
             v = _project(models, place, slot, context, to_v, 2 * WIDTH + unit)
             q = _project(models, place, slot, x, to_q, unit)
         else:
-            q, k, v = qkvs.load([row, unit]), qkvs.load([row, WIDTH + unit]), qkvs.load([row, 2 * WIDTH + unit])
+            q, k, v = (
+                qkvs.load([row, unit]),
+                qkvs.load([row, WIDTH + unit]),
+                qkvs.load([row, 2 * WIDTH + unit]),
+            )
         d_mix = (tl.dot(d_branch, matrices.load([outer + unit, 0]).T) * batch.scale).to(q.dtype)
         shares, factor = _softmax(q, k, visible)
         shares *= factor[:, None]
@@ -201,9 +214,17 @@ def backward(space: Workspace, block: Block, x: Tensor, gradient: Tensor) -> lis
     ]
     width, cross = space.layout.width, block.kind == "cross"
     if space.options(attention_backward)["SPLIT"]:
-        launches.append(linear.backward(space, block, d_projections, gradient, range(width if cross else 3 * width), False))
+        launches.append(
+            linear.backward(
+                space, block, d_projections, gradient, range(width if cross else 3 * width), False
+            )
+        )
     if cross:
         first = not any(later.kind == "cross" for later in space.layout.blocks[block.index + 1 :])
-        launches.append(linear.backward(space, block, d_projections, space.plane("d_source"), range(width, 3 * width), first))
+        launches.append(
+            linear.backward(
+                space, block, d_projections, space.plane("d_source"), range(width, 3 * width), first
+            )
+        )
     context = _memory(space) if cross else x
     return [*launches, linear.update(space, block, x, context)]

@@ -62,7 +62,10 @@ def embedding_update(
     for tile in range(tiles):
         row = slot * batch.slot_rows + tile * TILE
         rows = row + tl.arange(0, TILE)[None, :]
-        shared = tl.where(tag, tl.load(batch.language + rows) + tags, tl.load(batch.position + rows) + positions) == entry
+        shared = (
+            tl.where(tag, tl.load(batch.language + rows) + tags, tl.load(batch.position + rows) + positions)
+            == entry
+        )
         source = shared | (tl.load(batch.source + rows) == entry)
         target = shared | (tl.load(batch.previous + rows) == entry)
         gradient = tl.dot(source.to(d_sources.dtype), d_sources.load([row, 0]), gradient)
@@ -84,4 +87,8 @@ def forward(space: Workspace) -> list[Launch]:
 def update(space: Workspace) -> list[Launch]:
     d_sources, d_targets = (pieces(space.plane(name), packing.TILE) for name in ("d_source", "d_target"))
     programs = space.layout.embedding_rows // space.options(embedding_update)["UNITS"]
-    return [space.over_weights(embedding_update, programs, d_sources=d_sources, d_targets=d_targets, **_sections(space))]
+    return [
+        space.over_weights(
+            embedding_update, programs, d_sources=d_sources, d_targets=d_targets, **_sections(space)
+        )
+    ]

@@ -13,7 +13,7 @@ from torch import Tensor
 from raysweep.engine import packing
 from raysweep.engine.fused import norm
 from raysweep.engine.fused.adamw import update_matrix, update_vector
-from raysweep.engine.fused.norm import end_block, end_block_backward
+from raysweep.engine.fused.norm import end_block, end_block_backward, end_vectors, output_seeds
 from raysweep.engine.fused.tiles import (
     TILE,
     Batch,
@@ -39,24 +39,21 @@ def _row_keys(
     """What decides, with a unit's key, whether a row may use the unit: its language, or its dropout seed."""
     if ADAPTER:
         return tl.load(batch.language + row + tl.arange(0, ROWS))
-    else:
-        return row_seeds(batch, slot, place.salt, row, ROWS)
+    return row_seeds(batch, slot, place.salt, row, ROWS)
 
 
 @triton.jit
 def _unit_keys(batch: Batch, unit: tl.tensor, UNITS: tl.constexpr, ADAPTER: tl.constexpr) -> tl.tensor:
     if ADAPTER:
         return (unit + tl.arange(0, UNITS)) // ADAPTER
-    else:
-        return column_seeds(batch, unit, UNITS)
+    return column_seeds(batch, unit, UNITS)
 
 
 @triton.jit
 def _open(batch: Batch, down: tl.tensor, across: tl.tensor, ADAPTER: tl.constexpr) -> tl.tensor:
     if ADAPTER:
         return down[:, None] == across[None, :]
-    else:
-        return kept(batch, down, across)
+    return kept(batch, down, across)
 
 
 @triton.jit
@@ -73,6 +70,7 @@ def feedforward_forward(
     WIDTH: tl.constexpr,
     ROWS: tl.constexpr,
     UNITS: tl.constexpr,
+    STAGES: tl.constexpr,
     ADAPTER: tl.constexpr,  # the units of one language; 0 in a feed-forward block
 ) -> None:
     row, slot = locate(batch, ROWS)
@@ -80,20 +78,23 @@ def feedforward_forward(
         return
     inner, outer = matrix_row(models, slot, place.inner, WIDTH), matrix_row(models, slot, place.outer, WIDTH)
     keys = _row_keys(batch, place, slot, row, ROWS, ADAPTER)
+    vectors, last_seeds = end_vectors(models, place, slot, WIDTH), output_seeds(batch, place, slot, row, ROWS)
     x = xs.load([row, 0])
     branch = tl.zeros((ROWS, WIDTH), tl.float32)
-    for unit in range(0, units, UNITS):
+    for unit in tl.range(0, units, UNITS, num_stages=STAGES):
         hidden = tl.dot(x, matrices.load([inner + unit, 0]).T)
         hidden = tl.maximum(hidden + vector(models, slot, place.inner_bias + unit, UNITS)[None, :], 0.0)
         if ADAPTER or standards is not None:
-            hidden = tl.where(_open(batch, keys, _unit_keys(batch, unit, UNITS, ADAPTER), ADAPTER), hidden, 0.0)
+            hidden = tl.where(
+                _open(batch, keys, _unit_keys(batch, unit, UNITS, ADAPTER), ADAPTER), hidden, 0.0
+            )
         branch = tl.dot(hidden.to(x.dtype), matrices.load([outer + unit, 0]), branch)
     if ADAPTER:
         ys.store([row, 0], (x + branch).to(x.dtype))
     else:
         if standards is not None:
             branch *= batch.scale
-        end_block(batch, models, place, slot, row, x, branch, ys, standards, precisions)
+        end_block(batch, vectors, last_seeds, row, x, branch, ys, standards, precisions)
 
 
 @triton.jit
@@ -113,6 +114,7 @@ def feedforward_backward(
     WIDTH: tl.constexpr,
     ROWS: tl.constexpr,
     UNITS: tl.constexpr,
+    STAGES: tl.constexpr,
     ADAPTER: tl.constexpr,
 ) -> None:
     row, slot = locate(batch, ROWS)
@@ -131,7 +133,7 @@ def feedforward_backward(
         d_branch = (d_branch * batch.scale).to(xs.dtype)
     d_branches.store([row, 0], d_branch)
     x = xs.load([row, 0])
-    for unit in range(0, units, UNITS):
+    for unit in tl.range(0, units, UNITS, num_stages=STAGES):
         inner_piece = matrices.load([inner + unit, 0])
         hidden = tl.dot(x, inner_piece.T)
         d_hidden = tl.dot(d_branch, matrices.load([outer + unit, 0]).T)
@@ -195,15 +197,24 @@ def _shared(space: Workspace, block: Block, kernel: Any, x: Tensor) -> tuple[int
 
 def forward(space: Workspace, block: Block, x: Tensor, train: bool) -> list[Launch]:
     rows, units, shared = _shared(space, block, feedforward_forward, x)
-    return [space.over_rows(feedforward_forward, units=units, **shared, **norm.outputs(space, block, rows, train))]
+    return [
+        space.over_rows(feedforward_forward, units=units, **shared, **norm.outputs(space, block, rows, train))
+    ]
 
 
 def backward(space: Workspace, block: Block, x: Tensor, gradient: Tensor) -> list[Launch]:
     d_branch = space.plane("d_branch", block)
     rows, units, shared = _shared(space, block, feedforward_backward, x)
     saved = norm.saved(space, block, gradient, rows)
-    back = space.over_rows(feedforward_backward, units=units, d_branches=pieces(d_branch, rows), **shared, **saved)
+    back = space.over_rows(
+        feedforward_backward, units=units, d_branches=pieces(d_branch, rows), **shared, **saved
+    )
     rows, units, shared = _shared(space, block, feedforward_update, x)
     programs = units // space.options(feedforward_update)["UNITS"]
     place = space.place(block)
-    return [back, space.over_weights(feedforward_update, programs, place=place, d_branches=pieces(d_branch, rows), **shared)]
+    return [
+        back,
+        space.over_weights(
+            feedforward_update, programs, place=place, d_branches=pieces(d_branch, rows), **shared
+        ),
+    ]

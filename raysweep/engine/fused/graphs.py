@@ -1,9 +1,12 @@
 """Records launches as a CUDA graph in which the weight updates branch off the backward pass."""
 
+import os
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import cycle
+from typing import Any
 
 import torch
 
@@ -55,8 +58,15 @@ class Recording:
         self._graph.replay()
 
 
+def load_all(kernels: list[Any]) -> None:
+    """Side by side, since Triton may build a launcher for each in C. Raises if one does not fit the card."""
+    with ThreadPoolExecutor(
+        os.cpu_count(), initializer=torch.cuda.set_device, initargs=[torch.cuda.current_device()]
+    ) as pool:
+        list(pool.map(lambda kernel: kernel._init_handles(), set(kernels)))
+
+
 def record(work: Callable[[], None], launches: list[Launch]) -> Callable[[], None]:
     with _recording:
-        for kernel in compile_all(launches):
-            kernel._init_handles()  # loads it, or raises if it does not fit the card
+        load_all(compile_all(launches))
         return Recording(work)

@@ -91,7 +91,9 @@ def linear_update(
         update_vector(models, slot, place.inner_bias + unit, d_bias)
 
 
-def backward(space: Workspace, block: Block, d_projections: Tensor, dx: Tensor, units: range, fresh: bool) -> Launch:
+def backward(
+    space: Workspace, block: Block, d_projections: Tensor, dx: Tensor, units: range, fresh: bool
+) -> Launch:
     options = space.options(linear_backward)
     rows, step = options["ROWS"], options["UNITS"]
     return space.over_rows(

@@ -28,16 +28,27 @@ _EPSILON = tl.constexpr(1e-5)
 
 
 @triton.jit
-def drop_output(batch: Batch, place: Place, slot: tl.tensor, row: tl.tensor, x: tl.tensor) -> tl.tensor:
-    seeds = row_seeds(batch, slot, place.salt + SITE, row, x.shape[0])
+def output_seeds(
+    batch: Batch, place: Place, slot: tl.tensor, row: tl.tensor, ROWS: tl.constexpr
+) -> tl.tensor:
+    return row_seeds(batch, slot, place.salt + SITE, row, ROWS)
+
+
+@triton.jit
+def drop_output(batch: Batch, seeds: tl.tensor, x: tl.tensor) -> tl.tensor:
     return tl.where(kept(batch, seeds, column_seeds(batch, 0, x.shape[1])), x * batch.scale, 0.0)
 
 
 @triton.jit
+def end_vectors(models: Models, place: Place, slot: tl.tensor, WIDTH: tl.constexpr) -> tuple[tl.tensor, ...]:
+    """The outer bias, the gain and the shift. A kernel asks for them first, so that it need not wait later."""
+    bias = vector(models, slot, place.outer_bias, WIDTH)
+    return bias, vector(models, slot, place.gain, WIDTH), vector(models, slot, place.shift, WIDTH)
+
+
+@triton.jit
 def normalize(
-    models: Models,
-    place: Place,
-    slot: tl.tensor,
+    vectors: tl.tuple,
     row: tl.tensor,
     z: tl.tensor,
     ys: tl.tensor_descriptor,
@@ -48,7 +59,7 @@ def normalize(
     z -= tl.sum(z, 1)[:, None] * (1 / WIDTH)
     precision = tl.rsqrt(tl.sum(z * z, 1) * (1 / WIDTH) + _EPSILON)
     z *= precision[:, None]
-    gain, shift = vector(models, slot, place.gain, WIDTH), vector(models, slot, place.shift, WIDTH)
+    _, gain, shift = vectors
     ys.store([row, 0], (z * gain[None, :] + shift[None, :]).to(ys.dtype))
     if standards is not None:
         standards.store([row, 0], z.to(ys.dtype))
@@ -58,9 +69,8 @@ def normalize(
 @triton.jit
 def end_block(
     batch: Batch,
-    models: Models,
-    place: Place,
-    slot: tl.tensor,
+    vectors: tl.tuple,
+    seeds: tl.tensor,
     row: tl.tensor,
     x: tl.tensor,
     branch: tl.tensor,
@@ -68,10 +78,10 @@ def end_block(
     standards: tl.tensor_descriptor,
     precisions: tl.tensor,
 ) -> None:
-    branch += vector(models, slot, place.outer_bias, x.shape[1])[None, :]
+    branch += vectors[0][None, :]
     if standards is not None:
-        branch = drop_output(batch, place, slot, row, branch)
-    normalize(models, place, slot, row, x.to(tl.float32) + branch, ys, standards, precisions)
+        branch = drop_output(batch, seeds, branch)
+    normalize(vectors, row, x.to(tl.float32) + branch, ys, standards, precisions)
 
 
 @triton.jit
@@ -123,8 +133,9 @@ def end_block_backward(
     WIDTH: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:
     """The gradients of the residual and of the branch."""
+    seeds = output_seeds(batch, place, slot, row, ROWS)
     dz = normalize_backward(models, place, slot, row, gradients, standards, precisions, sums, ROWS, WIDTH)
-    d_branch = drop_output(batch, place, slot, row, dz)
+    d_branch = drop_output(batch, seeds, dz)
     store_sums(sums, 2, row, d_branch)
     return dz, d_branch
 
@@ -142,7 +153,8 @@ def norm_forward(
 ) -> None:
     row, slot = locate(batch, TILE)
     if slot >= 0:
-        normalize(models, place, slot, row, xs.load([row, 0]).to(tl.float32), ys, standards, precisions)
+        vectors = end_vectors(models, place, slot, WIDTH)
+        normalize(vectors, row, xs.load([row, 0]).to(tl.float32), ys, standards, precisions)
 
 
 @triton.jit
@@ -175,7 +187,9 @@ def sums_update(
     job, slot = tl.program_id(0), tl.program_id(1)
     tiles, at = tl.load(batch.tiles + slot), tl.load(offsets + job)
     if tiles > 0 and at > 0:
-        sums += (job // 3).to(tl.int64) * block_size + (slot * (batch.slot_rows // TILE) * 3 + job % 3) * WIDTH
+        sums += (job // 3).to(tl.int64) * block_size + (
+            slot * (batch.slot_rows // TILE) * 3 + job % 3
+        ) * WIDTH
         total = tl.zeros((32, WIDTH), tl.float32)
         for first in range(0, tiles, 32):
             used = (first + tl.arange(0, 32) < tiles)[:, None]
@@ -207,7 +221,9 @@ def saved(space: Workspace, block: Block, gradient: Tensor, rows: int) -> dict[s
 
 
 def forward(space: Workspace, block: Block, x: Tensor, train: bool) -> list[Launch]:
-    return [space.over_rows(norm_forward, xs=pieces(x, TILE.value), **outputs(space, block, TILE.value, train))]
+    return [
+        space.over_rows(norm_forward, xs=pieces(x, TILE.value), **outputs(space, block, TILE.value, train))
+    ]
 
 
 def backward(space: Workspace, block: Block, x: Tensor, gradient: Tensor) -> list[Launch]:
@@ -218,4 +234,8 @@ def update(space: Workspace) -> list[Launch]:
     places = map(space.place, space.layout.blocks)
     offsets = [[place.gain, place.shift, place.outer_bias] for place in places]
     table = torch.tensor(offsets, device=space.device)
-    return [space.over_weights(sums_update, table.numel(), sums=space.sums, offsets=table, block_size=space.sums.stride(0))]
+    return [
+        space.over_weights(
+            sums_update, table.numel(), sums=space.sums, offsets=table, block_size=space.sums.stride(0)
+        )
+    ]

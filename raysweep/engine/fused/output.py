@@ -91,7 +91,9 @@ def output_loss(
     normalizer = tl.where(target >= 0, top + tl.log2(total), float("inf"))
     tl.store(normalizers + rows, normalizer)
     loss = tl.where(target >= 0, normalizer - gold, 0.0) * (weight / LOG2_E)
-    tl.store(losses + row // TILE + tl.arange(0, ROWS // TILE), tl.sum(tl.reshape(loss, (ROWS // TILE, TILE)), 1))
+    tl.store(
+        losses + row // TILE + tl.arange(0, ROWS // TILE), tl.sum(tl.reshape(loss, (ROWS // TILE, TILE)), 1)
+    )
 
     dx = tl.zeros((ROWS, WIDTH), tl.float32)
     for unit in range(0, characters, UNITS):
@@ -165,6 +167,8 @@ def backward(space: Workspace) -> list[Launch]:
     dxs = pieces(space.plane("d_target"), space.options(output_loss)["ROWS"])
     programs = triton.cdiv(len(space.layout.vocabulary), space.options(output_update)["UNITS"])
     return [
-        space.over_rows(output_loss, dxs=dxs, normalizers=normalizers, losses=losses(space), **_shared(space, output_loss)),
+        space.over_rows(
+            output_loss, dxs=dxs, normalizers=normalizers, losses=losses(space), **_shared(space, output_loss)
+        ),
         space.over_weights(output_update, programs, normalizers=normalizers, **_shared(space, output_update)),
     ]

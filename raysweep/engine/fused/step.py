@@ -35,7 +35,9 @@ class FusedStep:
         """Make room for batches of this many rows. A batch that needs more gets more: no word is dropped."""
         device, slots = self.lexicon.device, self.state.shape[1]
         self._graphs: dict[tuple[bool, int], Callable[[], None]] = {}
-        self.space = Workspace(self.layout, self.state, self._rounded, round_up(slot_rows, _SPAN), self._settings)
+        self.space = Workspace(
+            self.layout, self.state, self._rounded, round_up(slot_rows, _SPAN), self._settings
+        )
         self._queue_buffer, self._queue = inputs(self.chunk, slots, self.space.slot_rows, device)
         self._losses = torch.zeros(self._queue.owner.shape, device=device)
         self._cursor = torch.zeros(1, dtype=torch.long, device=device)
@@ -70,7 +72,9 @@ class FusedStep:
         found = torch.empty_like(queue, dtype=torch.bool)
         self._rounded.copy_(self.state[0])
         replay = self._graph(False, space.slots)
-        for part, owner, result in zip(queue.split(size), owners.split(size // TILE), found.split(size), strict=True):
+        for part, owner, result in zip(
+            queue.split(size), owners.split(size // TILE), found.split(size), strict=True
+        ):
             space.now.cells.view(-1).copy_(part)
             space.now.owner.view(-1).copy_(owner)
             replay()

@@ -59,7 +59,7 @@ class Place(NamedTuple):
 @triton.jit
 def locate(batch: Batch, ROWS: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
     """This program's first row, and its slot or -1. Later tiles may be unused: what they hold stays in them."""
-    row = tl.program_id(0) * ROWS
+    row = tl.program_id(0) * batch.slot_rows + tl.program_id(1) * ROWS
     return row, tl.load(batch.owner + row // TILE)
 
 
@@ -89,7 +89,9 @@ def tile_seed(batch: Batch, slot: tl.tensor, salt: tl.tensor, tile: tl.tensor) -
 
 
 @triton.jit
-def row_seeds(batch: Batch, slot: tl.tensor, salt: tl.tensor, row: tl.tensor, ROWS: tl.constexpr) -> tl.tensor:
+def row_seeds(
+    batch: Batch, slot: tl.tensor, salt: tl.tensor, row: tl.tensor, ROWS: tl.constexpr
+) -> tl.tensor:
     rows = tl.arange(0, ROWS)
     tile = (row - slot * batch.slot_rows) // TILE + rows // TILE
     return tile_seed(batch, slot, salt, tile) * tl.load(batch.noise + rows % TILE)

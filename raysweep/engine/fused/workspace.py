@@ -50,12 +50,16 @@ def inputs(steps: int, slots: int, slot_rows: int, device: torch.device) -> tupl
 
 
 class Workspace:
-    def __init__(self, layout: Layout, state: Tensor, rounded: Tensor, slot_rows: int, settings: Settings) -> None:
+    def __init__(
+        self, layout: Layout, state: Tensor, rounded: Tensor, slot_rows: int, settings: Settings
+    ) -> None:
         self.layout, self.settings, self.device = layout, settings, state.device
         self.slots, self.slot_rows = state.shape[1], slot_rows
         self.active = self.slots  # launches cover this many slots, from the first
         self.now_buffer, self.now = inputs(1, self.slots, slot_rows, self.device)
-        self.fields = torch.zeros(len(Rows._fields), self.slots * slot_rows, dtype=torch.int32, device=self.device)
+        self.fields = torch.zeros(
+            len(Rows._fields), self.slots * slot_rows, dtype=torch.int32, device=self.device
+        )
         rate = layout.settings.dropout
         self.batch = Batch(
             **Rows(*self.fields)._asdict(),
@@ -70,7 +74,9 @@ class Workspace:
         )
         self.models = Models(state[0], state[1], state[2], rounded, self.now.schedule, layout.size)
         # Each tile's share of the gradients of each block's gain, shift and outer bias.
-        self.sums = torch.zeros(len(layout.blocks), self.slots * slot_rows // TILE, 3, layout.width, device=self.device)
+        self.sums = torch.zeros(
+            len(layout.blocks), self.slots * slot_rows // TILE, 3, layout.width, device=self.device
+        )
         self._buffers: dict[tuple[str, Block | None], Tensor] = {}
 
     def plane(self, name: str, block: Block | None = None, widths: int = 1) -> Tensor:
@@ -92,17 +98,21 @@ class Workspace:
         return pieces(self.models.rounded.view(-1, self.layout.width), rows)
 
     def place(self, block: Block) -> Place:
-        names = [prefix + part for prefix in (block.inner, block.outer, block.norm) for part in ("weight", "bias")]
+        names = [
+            prefix + part for prefix in (block.inner, block.outer, block.norm) for part in ("weight", "bias")
+        ]
         parameters = self.layout.parameters
-        return Place._make([*(parameters[name].offset if name in parameters else 0 for name in names), dropout.salt(block)])
+        return Place._make(
+            [*(parameters[name].offset if name in parameters else 0 for name in names), dropout.salt(block)]
+        )
 
     def options(self, kernel: Any) -> Mapping[str, int]:
         return self.settings[kernel.fn.__name__]
 
     def over_rows(self, kernel: Any, **arguments: Any) -> Launch:
-        """A program for every ROWS rows."""
+        """A program for every ROWS rows. Slots vary fastest, so the unused tiles' programs come last."""
         rows = self.options(kernel).get("ROWS", TILE)
-        return Launch(kernel, (self.active * self.slot_rows // rows,), self._bound(kernel, arguments))
+        return Launch(kernel, (self.active, self.slot_rows // rows), self._bound(kernel, arguments))
 
     def over_weights(self, kernel: Any, programs: int, **arguments: Any) -> Launch:
         """`programs` programs a slot, each of which updates a piece of its weights."""
@@ -110,6 +120,8 @@ class Workspace:
 
     def _bound(self, kernel: Any, arguments: dict[str, Any]) -> dict[str, Any]:
         common = {"batch": self.batch, "models": self.models, "WIDTH": self.layout.width}
+        if "STAGES" in kernel.arg_names:
+            common["STAGES"] = self.options(kernel)["num_stages"]
         return {**common, **self.options(kernel), **arguments}
 
 
