@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from raysweep.errors import RaysweepError
@@ -26,6 +26,11 @@ _PARALLEL_REQUESTS = 48
 
 class StoreError(RaysweepError):
     """The sweep's storage cannot be read or written."""
+
+
+class Entry(NamedTuple):
+    size: int
+    modified: int  # nanoseconds
 
 
 def _partial_name(name: str) -> str:
@@ -57,6 +62,12 @@ class Disk:
                 partial.replace(self.root / name)
             finally:
                 partial.unlink(missing_ok=True)
+        with suppress(OSError):  # not every system can flush a folder, where the new name is kept
+            folder = os.open(partial.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
 
     def delete(self, name: str) -> None:
         with self._explained("delete", name):
@@ -67,14 +78,13 @@ class Disk:
             return (self.root / name).stat().st_size
         return None
 
-    def sizes(self, folder: str) -> dict[str, int]:
-        """The size of each entry of a folder, by name."""
-        sizes = {}
+    def entries(self, folder: str) -> dict[str, Entry]:
+        entries = {}
         with self._explained("list", folder), suppress(FileNotFoundError):
             for entry in os.scandir(self.root / folder):
                 with suppress(FileNotFoundError):  # renamed or deleted since the listing
-                    sizes[entry.name] = entry.stat().st_size
-        return sizes
+                    entries[entry.name] = Entry(entry.stat().st_size, entry.stat().st_mtime_ns)
+        return entries
 
     def map(self, function: Callable[[str], T], names: Iterable[str]) -> Iterator[T]:
         return map(function, names)
@@ -137,13 +147,12 @@ class Bucket:
     def size(self, name: str) -> int | None:
         return self._call("read", name, lambda system, path: system.get_file_info(path).size)
 
-    def sizes(self, folder: str) -> dict[str, int]:
-        """The size of each entry of a folder, by name."""
+    def entries(self, folder: str) -> dict[str, Entry]:
         from pyarrow.fs import FileSelector
 
-        def listing(system: Any, path: str) -> dict[str, int]:
+        def listing(system: Any, path: str) -> dict[str, Entry]:
             entries = system.get_file_info(FileSelector(path, allow_not_found=True))
-            return {entry.base_name: entry.size or 0 for entry in entries}
+            return {entry.base_name: Entry(entry.size or 0, entry.mtime_ns or 0) for entry in entries}
 
         return self._call("list", folder, listing)
 

@@ -1,7 +1,8 @@
 """One driver at a time, and no wait for one that was killed.
 
 On disk the kernel's file lock decides. A bucket has no locks, so there the driver's lease does: its holder
-renews it every few seconds, and a newcomer watches whether it still changes.
+renews it every few seconds, and a newcomer watches whether it still changes. So does a newcomer to a folder
+that another machine has leased, since a shared file system may keep its locks to one machine.
 """
 
 import os
@@ -101,24 +102,30 @@ def _lock_folder(files: Disk, token: str) -> Iterator[None]:
     except OSError as error:
         raise StoreError(f"cannot lock {files.label}: {error.strerror}.") from error
     with held:
+        lease = read_lease(files)
+        if lease and lease.process_table != _process_table():
+            _await_silence(files, lease)
         _write_lease(files, token)
         yield
 
 
 @contextmanager
 def _lock_bucket(files: Bucket, token: str) -> Iterator[None]:
-    lease = read_lease(files)
+    _await_silence(files, read_lease(files))
+    _write_lease(files, token)
+    time.sleep(SETTLE_SECONDS)
+    if not holds(files, token):
+        raise _refusal(files)
+    yield
+
+
+def _await_silence(files: Files, lease: Lease | None) -> None:
     deadline = time.monotonic() + SILENCE_SECONDS
     while lease and not lease.abandoned and time.monotonic() < deadline:
         time.sleep(RENEW_SECONDS / 6)
         earlier, lease = lease, read_lease(files)
         if lease and lease != earlier:
             raise _refusal(files)
-    _write_lease(files, token)
-    time.sleep(SETTLE_SECONDS)
-    if not holds(files, token):
-        raise _refusal(files)
-    yield
 
 
 def _renew(files: Files, token: str, released: threading.Event) -> None:

@@ -17,7 +17,7 @@ def mark(files: Files) -> None:
 def check_usable(files: Files) -> None:
     """Raise unless this is a sweep that we can continue, or a place with nothing in it."""
     # Listed first: a rival that starts the sweep just now writes the marker before anything else.
-    present = [name for name in files.sizes("") if not name.startswith(".") and name != "lost+found"]
+    present = [name for name in files.entries("") if not name.startswith(".") and name != "lost+found"]
     if present and not _is_sweep(files):
         raise StoreError(
             f"{files.label} is not a sweep, and not empty (it holds {min(present)}). "

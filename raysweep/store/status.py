@@ -22,7 +22,9 @@ class Status:
 def read_status(store: Store) -> Status:
     plan = store.read_plan()
     planned = plan.ids
-    done = store.finished(planned)
+    stored = store.ids_in("results")
+    # A bucket stores an object whole or not at all, and reading each would take two requests a trial.
+    done = stored & planned if store.folder is None else store.finished(planned)
     failures = {trial_id: failure for trial_id, failure in store.failures().items() if trial_id in planned}
     arms = {}
     for arm, trials in plan.arms.items():
@@ -37,6 +39,6 @@ def read_status(store: Store) -> Status:
         failures=list(failures.values()),
         checkpointed=len(store.ids_in("checkpoints") & planned - done),
         arms=arms,
-        earlier_results=len(store.ids_in("results") - planned),
+        earlier_results=len(stored - planned),
         driver=lease if running else None,
     )

@@ -144,7 +144,9 @@ class Store:
         """The whole results among `ids`, or of every plan so far, in order of id."""
         stored = self.ids_in("results")
         wanted = sorted(stored if ids is None else stored.intersection(ids))
-        weights = self.files.sizes("weights")
+        if not wanted:
+            return iter(())
+        weights = {name: entry.size for name, entry in self.files.entries("weights").items()}
         return filter(None, self.files.map(lambda trial_id: self._read_whole(trial_id, weights.get), wanted))
 
     def finished(self, ids: Iterable[str] | None = None) -> set[str]:
@@ -166,13 +168,20 @@ class Store:
     def failures(self) -> dict[str, Failure]:
         """The trials that the last run gave up on, by id."""
         ids = self.ids_in("failures")
+        if not ids:
+            return {}
         names = [f"failures/{trial_id}.json" for trial_id in sorted(ids - self.finished(ids))]
         failures = filter(None, self.files.map(lambda name: self._read(name, Failure), names))
         return {failure.trial.id: failure for failure in failures}
 
     def ids_in(self, folder: str) -> set[str]:
         """The trials that have a file, whole or not, in `results`, `checkpoints` or `failures`."""
-        return {name.partition(".")[0] for name in self.files.sizes(folder) if name[0] != "."}
+        return {name.partition(".")[0] for name in self.files.entries(folder) if name[0] != "."}
+
+    def fingerprint(self) -> str:
+        """Changes whenever the plan or a result does. It takes listings, not a request for each trial."""
+        listings = [sorted(self.files.entries(folder).items()) for folder in ("results", "weights")]
+        return hashlib.sha256(repr(listings).encode() + (self.files.read(PLAN) or b"")).hexdigest()
 
     def _read(self, name: str, kind: type[Record]) -> Record | None:
         try:
@@ -200,5 +209,5 @@ class Store:
         litter = [f"failures/{trial_id}.json" for trial_id in self.ids_in("failures")]
         litter += [f"checkpoints/{trial_id}.bin" for trial_id in self.finished(self.ids_in("checkpoints"))]
         for folder in _FOLDERS:
-            litter += [f"{folder}/{name}" for name in self.files.sizes(folder) if name.endswith(PARTIAL)]
+            litter += [f"{folder}/{name}" for name in self.files.entries(folder) if name.endswith(PARTIAL)]
         list(self.files.map(self.files.delete, litter))

@@ -1,5 +1,6 @@
 """The results as a table: one row per arm, trial and language."""
 
+import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
@@ -8,11 +9,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from raysweep.store import marker
 from raysweep.store.records import PlanRecord, Result
 from raysweep.store.store import Store
 from raysweep.study.settings import ModelSettings, TrainSettings
 
 RESULTS = "results.parquet"
+_SEAL = ".results.seal"  # matches for as long as neither the table nor what it was made from has changed
 
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _SETTINGS = {
@@ -45,16 +48,35 @@ SCHEMA = pa.schema({name: _ARROW_TYPES[kind] for name, kind in _COLUMNS.items()}
 
 def load_results(out: str | Path | Store) -> pd.DataFrame:
     """Every finished trial of a sweep's current plan, whether or not the sweep has ended."""
-    return _build(out if isinstance(out, Store) else Store(out)).to_pandas()
+    store = out if isinstance(out, Store) else Store(out)
+    marker.check_sweep(store.files)
+    table = _read_sealed(store, store.fingerprint())
+    return (_build(store) if table is None else table).to_pandas()
 
 
 def write_results(store: Store) -> pd.DataFrame:
-    """Write `results.parquet` anew, and return what it holds."""
-    table = _build(store)
-    buffer = pa.BufferOutputStream()
-    pq.write_table(table, buffer)
-    store.write_file(RESULTS, buffer.getvalue().to_pybytes())
+    """Bring `results.parquet` up to date, and return what it holds."""
+    fingerprint = store.fingerprint()  # first, so that a result that arrives meanwhile breaks the seal
+    table = _read_sealed(store, fingerprint)
+    if table is None:
+        table = _build(store)
+        buffer = pa.BufferOutputStream()
+        pq.write_table(table, buffer)
+        data = buffer.getvalue().to_pybytes()
+        store.write_file(RESULTS, data)
+        store.write_file(_SEAL, _seal(fingerprint, data))
     return table.to_pandas()
+
+
+def _seal(fingerprint: str, data: bytes) -> bytes:
+    return hashlib.sha256(f"{fingerprint} {_COLUMNS}".encode() + data).hexdigest().encode()
+
+
+def _read_sealed(store: Store, fingerprint: str) -> pa.Table | None:
+    data = store.read_file(RESULTS)
+    if data is None or store.read_file(_SEAL) != _seal(fingerprint, data):
+        return None
+    return pq.ParquetFile(pa.BufferReader(data)).read()
 
 
 def _build(store: Store) -> pa.Table:

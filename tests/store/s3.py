@@ -24,7 +24,7 @@ AWS_ENVIRONMENT = {
 
 class S3Server:
     def __init__(self, host):
-        self.requests = []  # (method, path)
+        self.requests = []  # (method, path, the client's address)
         self.faults = []  # (status, code): each answers one of the next requests
         self._moto = create_backend_app("s3")
         self.http = make_server(host, 0, self._answer, threaded=True)
@@ -36,7 +36,7 @@ class S3Server:
         return f"s3://{name}"
 
     def _answer(self, environ, start_response):
-        self.requests.append((environ["REQUEST_METHOD"], environ["PATH_INFO"]))
+        self.requests.append((environ["REQUEST_METHOD"], environ["PATH_INFO"], environ["REMOTE_ADDR"]))
         if not self.faults:
             return self._moto(environ, start_response)
         status, code = self.faults.pop(0)

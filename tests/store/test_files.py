@@ -22,13 +22,13 @@ def test_a_full_disk_is_named_and_spoils_nothing(disk, monkeypatch):
     with pytest.raises(StoreError, match="is full"):
         disk.write_checkpoint("trial", b"new")
     assert disk.read_checkpoint("trial") == b"old"
-    assert list(disk.files.sizes("checkpoints")) == ["trial.bin"]
+    assert list(disk.files.entries("checkpoints")) == ["trial.bin"]
 
 
 def test_a_result_is_one_put(bucket, s3):
     s3.requests.clear()
     bucket.write_file("results/trial.json", b"{}")
-    assert [method for method, _ in s3.requests] == ["PUT"]
+    assert [method for method, *_ in s3.requests] == ["PUT"]
 
 
 def test_large_and_gzipped_files_come_back_byte_for_byte(bucket):
@@ -45,7 +45,7 @@ def test_passing_bucket_errors_are_retried(bucket, s3, fault):
     s3.faults += [fault] * 2
     assert bucket.read_file("a") == b"kept"
     s3.faults += [fault] * 2
-    assert bucket.files.sizes("") == {"a": 4}
+    assert bucket.files.entries("")["a"].size == 4
     assert not s3.faults
 
 
@@ -90,5 +90,5 @@ def test_workers_are_not_sent_the_drivers_credentials(bucket):
 def test_a_file_system_without_atomic_uploads_gets_a_rename(tmp_path):
     remote = files.Bucket(tmp_path.as_uri())
     remote.write("results/a.json", b"one ", b"file")
-    assert remote.sizes("results") == {"a.json": 8}
+    assert list(remote.entries("results")) == ["a.json"]
     assert (tmp_path / "results" / "a.json").read_bytes() == b"one file"

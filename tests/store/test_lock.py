@@ -54,6 +54,18 @@ def test_a_driver_on_another_machine_is_judged_by_its_lease(bucket, monkeypatch)
         assert lock.holds(bucket.files, token)
 
 
+def test_a_shared_folder_whose_locks_stay_on_one_machine_is_judged_by_its_lease(disk, monkeypatch):
+    monkeypatch.setattr(lock, "_process_table", lambda: "another machine")
+    with driver(disk) as process:
+        (disk.folder / ".lock").unlink()  # so this process locks another file
+        with pytest.raises(StoreError, match="already running"), disk.lock():
+            pass
+        process.kill()
+    monkeypatch.setattr(lock, "SILENCE_SECONDS", 0.5)
+    with disk.lock() as token:
+        assert lock.holds(disk.files, token)
+
+
 def test_of_drivers_that_start_together_one_runs(store, monkeypatch):
     monkeypatch.setattr(lock, "SETTLE_SECONDS", 1.0)
 

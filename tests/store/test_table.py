@@ -3,12 +3,14 @@ import json
 import math
 
 import pandas as pd
+import pyarrow.parquet as pq
 from typer.testing import CliRunner
 
 from raysweep import load_results
 from raysweep.cli import app
 from raysweep.scoring import Counts
 from raysweep.store.records import Failure
+from raysweep.store.status import read_status
 from raysweep.store.table import write_results
 from tests.store.sweeps import fill, made_up_result, small_plan
 
@@ -33,6 +35,35 @@ def test_rows_follow_the_plan_and_hold_settings_and_counts(store):
         **{"test_tokens": 200, "test_changed": 20, "test_correct": 188, "trained_tokens": 200},
         **{"train_tokens": len(planned.corpus.languages["synth-c"].train), "test_source": "official"},
     }
+
+
+def test_status_and_a_written_table_take_no_request_for_each_trial(bucket, s3):
+    fill(bucket, small_plan())
+    table = write_results(bucket)
+    s3.requests.clear()
+    assert read_status(bucket).done == 14
+    assert load_results(bucket).equals(table) and write_results(bucket).equals(table)
+    assert not [path for _, path, _ in s3.requests if "/results/" in path]
+
+
+def test_a_written_table_never_stands_in_for_what_has_changed_since(disk):
+    planned = small_plan()
+    first = planned.trials[0]
+    fill(disk, planned, 1)
+    write_results(disk)
+    fill(disk, planned, 2)
+    assert len(load_results(disk)) == len(write_results(disk)) == 2
+
+    disk.files.delete(f"results/{first.id}.json")
+    disk.write_result(made_up_result(first, correct=99), b"weights")  # a file of the same size
+    assert load_results(disk).dev_correct[0] == write_results(disk).dev_correct[0] == 99
+
+    path = disk.folder / "results.parquet"
+    pq.write_table(pq.read_table(path).slice(1), path)
+    assert len(load_results(disk)) == len(write_results(disk)) == len(pd.read_parquet(path)) == 2
+
+    fill(disk, small_plan("arms=fixed"), 0)
+    assert load_results(disk).empty
 
 
 def test_a_trial_of_two_arms_has_rows_in_both(disk):
