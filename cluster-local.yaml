@@ -32,9 +32,15 @@ worker_setup_commands:
 head_start_ray_commands:
   - ray stop
   # Ray reports even that its usage statistics are off, unless it has no address to report to.
+  # Its second autoscaler counts this provider's head as a worker, and so leaves one machine unused.
   - >-
+    export RAY_enable_autoscaler_v2=0;
     ulimit -n hard; RAY_USAGE_STATS_REPORT_URL=none ray start --head --port=6379
+    --node-ip-address=$(echo $SSH_CONNECTION | cut -d' ' -f3)
     --include-dashboard=false --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
-  - ulimit -n hard; ray start --address=$RAY_HEAD_IP:6379
+  # Of a machine's addresses, take the one at which SSH reached it.
+  - >-
+    ulimit -n hard; ray start --address=$RAY_HEAD_IP:6379
+    --node-ip-address=$(echo $SSH_CONNECTION | cut -d' ' -f3)

@@ -72,7 +72,11 @@ head_start_ray_commands:
   # Ray reports even that its usage statistics are off, unless it has no address to report to.
   - >-
     ulimit -n hard; RAY_USAGE_STATS_REPORT_URL=none ray start --head --port=6379
+    --node-ip-address=$(echo $SSH_CONNECTION | cut -d' ' -f3)
     --include-dashboard=false --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
-  - ulimit -n hard; ray start --address=$RAY_HEAD_IP:6379
+  # Of a machine's addresses, take the one at which SSH reached it.
+  - >-
+    ulimit -n hard; ray start --address=$RAY_HEAD_IP:6379
+    --node-ip-address=$(echo $SSH_CONNECTION | cut -d' ' -f3)

@@ -51,10 +51,6 @@ def test_an_unset_value_stops_ray_up_and_is_named(key, capfd):
 def test_both_files_install_and_start_alike():
     aws, local = read("cluster.yaml"), read("cluster-local.yaml")
     # Only the local file can be launched for real here, so it vouches for these.
-    for key in (
-        "file_mounts",
-        "cluster_synced_files",
-        "head_start_ray_commands",
-        "worker_start_ray_commands",
-    ):
+    for key in ("file_mounts", "cluster_synced_files", "worker_start_ray_commands"):
         assert aws[key] == local[key]
+    assert local["head_start_ray_commands"][-1].endswith(aws["head_start_ray_commands"][-1])
