@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -35,7 +36,7 @@ def parse_table(data: bytes, name: str) -> pd.DataFrame:
     except UnicodeDecodeError:
         raise RaysweepError(f"{name} is neither Parquet nor UTF-8 text: save it as 'CSV UTF-8'") from None
     except csv.Error as error:
-        raise RaysweepError(f"{name} is not valid CSV: {error}") from None
+        raise RaysweepError(f"{name} is not valid CSV ({error}): look for a stray quote") from None
 
 
 def check_frame(frame: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -69,7 +70,8 @@ def _read_csv(text: str, name: str) -> pd.DataFrame:
 
     width = max(index for index, heading in enumerate(header, 1) if heading)
     language = header.index("language")
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+    # Strict, or a quote that is never closed would swallow the rest of the file.
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     rows = {}
     for cells in reader:
         line = start + reader.line_num
@@ -114,6 +116,8 @@ def _check(raw: pd.DataFrame, where: str) -> pd.DataFrame:
         refuse(wrong_k, "k is {k:g}, which is not the number of languages in {subset!r}")
 
     table = table.assign(arm=table.get("arm", "default"), seed=table.get("seed", "0"))
+    for column in ("arm", "language"):
+        _refuse_lookalikes(table[column], where)
     if "repeat" not in table:
         table["repeat"] = _number_repeats(table)
         table.attrs[REPEATS_GUESSED] = "trial" not in table and bool(table["repeat"].any())
@@ -123,6 +127,18 @@ def _check(raw: pd.DataFrame, where: str) -> pd.DataFrame:
         "in the column 'arm', 'seed' or 'repeat'",
     )
     return table
+
+
+def _refuse_lookalikes(names: pd.Series, where: str) -> None:
+    """A slip in typing would otherwise found an arm or a language of its own."""
+    seen: dict[str, str] = {}
+    for line, name in names.drop_duplicates().items():
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name:
+            raise RaysweepError(
+                f"{where} {line}: {names.name} {name!r} looks like {first!r} above. Spell them alike, or "
+                "give them names that differ more"
+            )
 
 
 def _number_repeats(table: pd.DataFrame) -> pd.Series:

@@ -55,9 +55,9 @@ def table(n=4, seeds=3, slope=0.03, seed=0, ks=None, per_k=None, **columns):
     return as_table(runs, members, scores, dev_err=scores + rng.normal(0, 0.01, scores.shape), **columns)
 
 
-def sweep(folder, space, keep=lambda trial: True, data=None):
+def sweep(folder, space, keep=lambda trial: True, **options):
     """A real plan and corpus with invented scores: a tag softens the decline, and a budget lowers all."""
-    planned, store = plan(space, data=data), Store(folder)
+    planned, store = plan(space, **options), Store(folder)
     sizes = {}
     for code, language in planned.corpus.languages.items():
         for name, split in (("dev", language.dev), ("test", sampling.test_split(language, None))):

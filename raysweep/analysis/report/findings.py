@@ -66,14 +66,15 @@ def _curse(summary: Record) -> Iterator[Finding]:
             f"{detail}): {arm['unavailable']['curse']}. Add seeds.",
         )
         return
-    detail += f"; one-sided {p_is(curse['p'])})."
+    rises = curse["high"] < 0
+    detail += ")." if rises else f"; one-sided {p_is(curse['p'])})."
     in_general = curse["in_general"]["p"]
     if significant(curse["p"]):
         headline = "Training on more languages lowers ERR for these languages."
         if in_general is not None:
             agree = "agree well enough" if significant(in_general) else "are too few or too unlike"
             detail += f" They {agree} to extend that to languages like them ({p_is(in_general)})."
-    elif curse["high"] < 0:
+    elif rises:
         headline = "Training on more languages raises ERR for these languages."
     else:
         headline = "There is no clear evidence that more languages lower ERR."
@@ -123,8 +124,8 @@ def _best_k(summary: Record) -> Iterator[Finding]:
     detail += "."
     if interior := sum(language["best_k_test"] > 1 for language in languages.values()):
         detail += (
-            f" The test peak is above k = 1 for {interior} of {len(languages)} languages, which noise alone "
-            "often brings about."
+            f" The test peak is above k = 1 for {interior} of {len(languages)} languages, but noise alone "
+            "can move a peak."
         )
     if arm["gain_from_company"] is None:
         yield "Whether any language gains from company cannot be tested.", detail
@@ -144,7 +145,7 @@ def _partners(summary: Record) -> Iterator[Finding]:
     )
     if not found:
         detail = (
-            f"None of {len(effects)} pairs passes false-discovery control at 5%. Small effects may exist."
+            f"Of {len(effects)} pairs, none passes false-discovery control at 5%. Small effects may exist."
         )
         yield "No partner clearly helps or hurts more than the average one.", detail
         return
@@ -181,7 +182,8 @@ def _typology(summary: Record) -> Iterator[Finding]:
         yield f"k* shows no clear relation to {listing(list(correlations), 'or')}.", detail
     else:
         doubt = ", but one language can undo that" if fragile else ""
-        yield f"k* correlates with {listing(list(found))}{doubt}.", detail
+        trends = [f"{'rises' if c['r'] > 0 else 'falls'} with {name}" for name, c in found.items()]
+        yield f"k* {listing(trends)}{doubt}.", detail
 
 
 def _published(summary: Record) -> Iterator[Finding]:

@@ -55,4 +55,4 @@ def render(summary: Record, title: str, band: str) -> dict[str, bytes]:
         tables={table.name: table for table in printed},
         figures={figure.name: figure for figure in figures},
     )
-    return files | {PAGE: page.encode(errors="replace")}
+    return files | {PAGE: page.lstrip().encode(errors="replace")}

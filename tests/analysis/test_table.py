@@ -1,0 +1,126 @@
+"""A table as people save it gives the same results as a clean one, or a message that names the cause."""
+
+import io
+
+import pandas as pd
+import pytest
+
+import raysweep
+from raysweep import RaysweepError
+from raysweep.analysis.table import check_frame, parse_table
+from tests.analysis import invented
+
+TABLE = invented.table(n=3, seeds=2, train_tokens=16_448).round(4)
+CLEAN = TABLE.to_csv(index=False)
+HEADER, _, BODY = CLEAN.partition("\n")
+SHORT = "subset,language,test_err\n"
+SAVED = {
+    "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR alone": CLEAN.replace("\n", "\r"),
+    "semicolons and decimal commas": TABLE.to_csv(index=False, sep=";", decimal=","),
+    "quoted decimal commas": TABLE.to_csv(index=False, decimal=","),
+    "tabs": TABLE.to_csv(index=False, sep="\t"),
+    "upper-case header": f"{HEADER.upper()}\n{BODY}",
+    "spaces in the header": f"{HEADER.replace('_', ' ').title().replace(',', ' , ')}\n{BODY}",
+    "blank rows": CLEAN.replace("\n", "\n\n,,,,,,,\n"),
+    "title rows": f"My sweep,,\n\n{CLEAN}",
+    "Excel's separator hint": "sep=;\n" + TABLE.to_csv(index=False, sep=";"),
+    "empty columns": CLEAN.replace("\n", ",,\n"),
+    "an index column": TABLE.to_csv(),
+    "other columns": TABLE.assign(note='a "b",\nc').to_csv(index=False),
+    "joined files": TABLE[:5].to_csv(index=False) + "\ufeff" + TABLE[5:].to_csv(index=False),
+    "percent cells": TABLE.assign(test_err=TABLE["test_err"].map("{:.2%}".format)).to_csv(index=False),
+    "thousands": CLEAN.replace("16448", '"16,448"'),
+    "European thousands": TABLE.to_csv(index=False, sep=";", decimal=",").replace("16448", "16.448"),
+    "whole numbers as floats": TABLE.astype({"seed": float, "train_tokens": float}).to_csv(index=False),
+    "subsets in another order": CLEAN.replace("da+de", "de + da"),
+    "no last newline": CLEAN.rstrip(),
+}
+
+
+def read(text):
+    return parse_table(text.encode(), "t.csv").reset_index(drop=True)
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_as_spreadsheets_save_it(form):
+    pd.testing.assert_frame_equal(read(SAVED[form]), read(CLEAN))
+
+
+def test_csv_parquet_and_a_frame_in_any_order_give_one_summary(tmp_path, no_figures):
+    (tmp_path / "a.csv").write_text(SAVED["semicolons and decimal commas"])
+    TABLE.assign(subset=TABLE["subset"].str.split("+")).to_parquet(tmp_path / "b.parquet")
+    expected = raysweep.analyze(TABLE)["arms"]
+    for source in (tmp_path / "a.csv", tmp_path / "b.parquet", TABLE.sample(frac=1, random_state=0)):
+        assert raysweep.analyze(source)["arms"] == expected
+
+
+def test_codes_that_look_like_missing_values_stay_codes():
+    table = read(f"{SHORT}no+NA+nan,NA,0.1\nno+NA+nan,nan,−0.2\nno+NA+nan,no,#N/A\n")
+    assert table["language"].tolist() == ["NA", "nan", "no"]
+    assert table["test_err"].tolist() == pytest.approx([0.1, -0.2, float("nan")], nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "has no column subset, language, test_err"),
+        ("subset,language,err\nen,en,0.1", "has no column test_err"),
+        (f"{SHORT}en,en,0,41", "line 2: there are 4 cells under a header of 3"),
+        (f"{SHORT}en,en,0.1\nde,de,41.5", "line 3: test_err is '41.5', but ERR is a fraction"),
+        (f"{SHORT}\n\nen,en,#DIV/0!", "line 4: test_err is '#DIV/0!', which is not a number"),
+        (f"{SHORT}en,en,-inf", "which is not a number"),
+        (f"{SHORT}en,en,0.1\n,de,0.2", "line 3: subset is '', but every row needs one"),
+        (f"{SHORT}de en,en,0.1", "'en' is not in its subset 'de en', which must be codes joined by '\\+'"),
+        (f"{SHORT}en+en,en,0.1", "different language codes"),
+        (f"{SHORT}en,en,0.1\nEN,EN,0.2", "line 3: language 'EN' looks like 'en'"),
+        (f"arm,{SHORT}\xe9,en,en,0.1\ne\u0301,de,de,0.2", "line 3: arm .* looks like"),
+        ("k,subset,language,test_err\n1,de+en,en,0.1", "k is 1, which is not the number of languages"),
+        ("repeat,subset,language,test_err\n0,en,en,0.1\n0,en,en,0.2", "line 3: a second result for en"),
+        ("subset,language,test_err,Test ERR\nen,en,0.1,0.2", "two columns named test_err"),
+        ('subset,language,test_err,note\nen,en,0.1,"open\nde,de,0.2,x\n', "quote"),
+        ("version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "has no column"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_cause(text, message):
+    with pytest.raises(RaysweepError, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [(CLEAN.encode("utf-16"), "save it as 'CSV UTF-8'"), (TABLE.to_parquet()[:-9], "damaged Parquet")],
+    ids=["utf-16", "cut off"],
+)
+def test_bytes_that_are_no_table(data, message):
+    with pytest.raises(RaysweepError, match=message):
+        parse_table(data, "t")
+
+
+def test_a_table_without_rows():
+    with pytest.raises(RaysweepError, match="no results"):
+        raysweep.analyze(pd.read_csv(io.StringIO(SHORT)))
+
+
+def test_runs_with_different_settings_are_never_pooled():
+    with pytest.raises(RaysweepError, match="mixes runs whose width differs"):
+        raysweep.analyze(TABLE.assign(width=64 * (TABLE["seed"] + 1)))
+
+
+def test_unlabelled_repeats_are_further_runs_and_the_report_says_so():
+    summary = raysweep.analyze(TABLE.drop(columns=["seed", "repeat"]))
+    assert summary["arms"]["plain"]["frontier"] == raysweep.analyze(TABLE)["arms"]["plain"]["frontier"]
+    assert any("repeated runs" in gap for gap in summary["gaps"])
+
+
+def test_the_callers_frame_is_left_alone():
+    frame = TABLE.rename(columns=str.upper)
+    before = frame.copy()
+    assert len(check_frame(frame, "t")) == len(TABLE)
+    pd.testing.assert_frame_equal(frame, before)
+
+
+def test_too_many_languages_are_refused():
+    frame = pd.DataFrame({"subset": "+".join(map(str, range(300))), "language": ["0"], "test_err": 0.1})
+    with pytest.raises(RaysweepError, match="the limit is 256"):
+        raysweep.analyze(frame)
