@@ -15,7 +15,7 @@ app = typer.Typer()
 @app.command()
 def export(
     out: Sweep,
-    to: Annotated[Path, typer.Option("--to", metavar="DIR", help="A new or empty folder for the model.")],
+    to: Annotated[str, typer.Option("--to", metavar="DIR", help="A new or empty folder or URI.")],
     language: Annotated[
         str | None, typer.Option(metavar="L", help="The language to pick a model for.")
     ] = None,
@@ -27,12 +27,14 @@ def export(
     """Pick a language's best model on dev; write its weights, settings and model card."""
     from raysweep.model.card import describe_test
     from raysweep.model.export import export
+    from raysweep.store.files import open_files
 
     saved = export(out, to=to, language=language, trial=trial)
     if as_json:
         print_json(saved.model_dump(mode="json"))
         return
-    print(f"Wrote trial {saved.trial_id}, trained on {'+'.join(saved.trial.subset)}, to {to}")
+    where = open_files(to).label  # without any keys that a URI holds
+    print(f"Wrote trial {saved.trial_id}, trained on {'+'.join(saved.trial.subset)}, to {where}")
     for name, scores in [("dev", saved.dev), (describe_test(saved), saved.test)]:
         model, lookup = format_err(scores.model.err), format_err(scores.lookup.err)
         print(f"{saved.language} {name}: ERR {model}, lookup table {lookup}")
@@ -40,7 +42,7 @@ def export(
 
 @app.command()
 def normalize(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that `export` wrote.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A folder or URI that `export` wrote.")],
     file: Annotated[
         str | None,
         typer.Argument(
@@ -57,7 +59,10 @@ def normalize(
         ),
     ] = None,
     language: Annotated[
-        str | None, typer.Option(metavar="L", help="For input that names none. Default: the one exported.")
+        str | None,
+        typer.Option(
+            metavar="L", help="For input that names none. Default: its folder's, or the one exported."
+        ),
     ] = None,
 ) -> None:
     """Normalize text, a .norm file or a Hugging Face split with an exported model."""

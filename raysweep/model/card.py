@@ -28,10 +28,14 @@ this language's whole training split. Dev chose the weights, so test is the scor
 
     raysweep normalize THIS_FOLDER input.txt
 
-or `raysweep.Normalizer("THIS_FOLDER").text("...")` in Python. Words of more than {max_word} characters, and
-words with a character that training never saw, are left as they are. Both run in fp32: where training
-scored at another precision, a few words can differ. The weights can reproduce their training data, so mind
-that corpus's licence.
+or `raysweep.Normalizer("THIS_FOLDER").text("...")` in Python.
+
+## Limits
+
+- Words of more than {max_word} characters, and words with a character outside the vocabulary, stay as they are.
+- The model spells every word anew, so it can garble a rare word or a name that needed no change.
+- It runs in fp32. {precision}
+- The weights can reproduce their training data, so mind that corpus's licence.
 
 ## Settings
 
@@ -39,6 +43,8 @@ that corpus's licence.
 |---|---|
 {settings}
 """
+_IN_FP32 = "So did the scoring above."
+_IN_BF16 = "The scores above were computed in bf16, so a few words can differ."
 
 
 def model_card(saved: SavedModel, choice: str, *, synthetic: bool) -> str:
@@ -58,6 +64,7 @@ def model_card(saved: SavedModel, choice: str, *, synthetic: bool) -> str:
         synthetic="\nThe corpus is synthetic: this model knows no real language.\n" if synthetic else "",
         dev=_row("dev", saved.dev),
         test=_row(describe_test(saved), saved.test),
+        precision=_IN_BF16 if saved.provenance.get("step") == "fused bfloat16" else _IN_FP32,
         max_word=MAX_WORD,
         settings="\n".join(
             f"| {_escape(name)} | {_escape(str(value))} |"

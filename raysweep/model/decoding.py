@@ -1,98 +1,157 @@
-"""Greedy decoding. Shapes: B words, L source positions, T target positions, W width, H heads, D = W / H."""
+"""Greedy decoding with `Network`'s weights. It is in NumPy: importing torch takes longer than most inputs do.
 
-from collections import defaultdict
-from collections.abc import Sequence
+Shapes: B words, L source positions, T target positions, Q queries, K keys, W width, H heads, D = W / H.
+"""
+
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
-import torch
-from torch import Tensor, nn
-from torch.nn.functional import linear
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
-from raysweep.data.vocabulary import END, FIRST_CHARACTER, MAX_WORD, START, Vocabulary
-from raysweep.model.network import Network
+from raysweep.data.vocabulary import END, FIRST_CHARACTER, MAX_WORD, PAD, START, Vocabulary
+from raysweep.study.settings import ModelSettings
 
-_BATCH_POSITIONS = (
-    4096  # source characters at once: enough for fast matrix products, few enough for the cache
-)
+Floats = NDArray[np.float32]
+Ids = NDArray[np.int64]
 
-
-@torch.inference_mode()
-def decode(network: Network, vocabulary: Vocabulary, words: Sequence[str], language: str) -> list[str]:
-    """Each word's normal form. Puts the network in eval mode.
-
-    A word that the model cannot read comes back unchanged. One that it never ends comes back with
-    MAX_WORD + 1 characters, so it equals no gold that the model can spell.
-    """
-    network.eval()
-    device = network.output.weight.device
-    # Words of one length make a batch with no padding and no masks.
-    by_length: dict[int, dict[str, list[int]]] = defaultdict(dict)
-    for word in dict.fromkeys(words):
-        if (ids := vocabulary.encode(word)) is not None:
-            by_length[len(ids)][word] = ids
-    spelled: dict[str, str] = {}
-    for length, group in by_length.items():
-        batches = torch.tensor(list(group.values()), device=device).split(_BATCH_POSITIONS // length)
-        place = vocabulary.languages.index(language)
-        rows = [row for source_BL in batches for row in _greedy(network, source_BL, place).tolist()]
-        for word, row in zip(group, rows, strict=True):
-            spelled[word] = "".join(vocabulary.characters[i - FIRST_CHARACTER] for i in row if i != END)
-    return [spelled.get(word, word) for word in words]
+_BATCH_POSITIONS = 4096  # enough for fast matrix products, few enough for the cache
+_THREADS = min(8, os.cpu_count() or 1)
+_NORM_EPSILON = 1e-5
+_blas = ThreadpoolController().select(user_api="blas")
+_blas_lock = threading.Lock()  # its thread count is the whole process's, and must be put back in order
 
 
-def _greedy(network: Network, source_BL: Tensor, place: int) -> Tensor:
-    """The ids of each word's normal form, filled up with END."""
-    language = source_BL.new_full((1,), place)
-    memory_BLW = network.encode(source_BL, language)
-    layers = [_CachedLayer(layer, memory_BLW) for layer in network.core.decoder.layers]
-    ids_BT = source_BL.new_full((len(source_BL), MAX_WORD + 2), END)
-    ids_BT[:, 0] = START
-    rows = torch.arange(len(source_BL), device=source_BL.device)
-    for position in range(MAX_WORD + 1):
-        x_BW = network.embed(ids_BT[rows, : position + 1], language)[:, -1]
-        for i, layer in enumerate(layers, len(layers)):
-            x_BW = layer.step(x_BW)
-            if network.adapters:
-                x_BW = network.adapters[i](x_BW[:, None], language)[:, 0]
-        chosen_B = network.output(network.core.decoder.norm(x_BW))[:, END:].argmax(-1) + END
-        ids_BT[rows, position + 1] = chosen_B
-        going = (chosen_B != END).nonzero()[:, 0]
-        if not len(going):
-            break
-        if len(going) < len(rows):
-            rows = rows[going]
-            for layer in layers:
-                layer.keep(going)
-    return ids_BT[:, 1:]
+class Decoder:
+    def __init__(self, weights: Mapping[str, Any], settings: ModelSettings, vocabulary: Vocabulary) -> None:
+        self._weights = {name: np.asarray(tensor) for name, tensor in weights.items()}
+        self._settings, self._vocabulary = settings, vocabulary
+
+    def decode(self, words: Sequence[str], language: str) -> list[str]:
+        """Each word's normal form.
+
+        A word that the model cannot read comes back unchanged. One that it never ends comes back with
+        MAX_WORD + 1 characters, so it equals no gold that the model can spell.
+        """
+        vocabulary = self._vocabulary
+        ids = {
+            word: row for word in sorted(dict.fromkeys(words), key=len) if (row := vocabulary.encode(word))
+        }
+        batches = list(_padded_batches(list(ids.values())))
+        greedy = partial(self._greedy, language=vocabulary.languages.index(language))
+        # A batch to a core. BLAS's own threads would serve only the products, and spin on a busy machine.
+        with _blas_lock, _blas.limit(limits=1), ThreadPoolExecutor(_THREADS) as pool:
+            targets = pool.map(greedy, batches) if len(batches) > 1 else map(greedy, batches)
+            rows = [row for target_BT in targets for row in target_BT.tolist()]
+        spelled = {
+            word: "".join(vocabulary.characters[i - FIRST_CHARACTER] for i in row if i != END)
+            for word, row in zip(ids, rows, strict=True)
+        }
+        return [spelled.get(word, word) for word in words]
+
+    def _greedy(self, source_BL: Ids, language: int) -> Ids:
+        """The ids of each word's normal form, filled up with END."""
+        depth, heads, width = self._settings.layers, self._settings.heads, self._settings.width
+        mask_LB = np.where(source_BL.T == PAD, -np.inf, 0).astype(np.float32)
+        memory_BLW = self._encode(source_BL, mask_LB, language)
+        layers = [f"core.decoder.layers.{i}" for i in range(depth)]
+        # Each layer's keys and values: of the source, and of the target so far.
+        source = [
+            self._project(f"{layer}.multihead_attn", memory_BLW, slice(width, None)) for layer in layers
+        ]
+        target = [cache[:, :, :0] for cache in source]
+        target_BT = np.full((len(source_BL), MAX_WORD + 1), END)
+        rows_B, chosen_B = np.arange(len(source_BL)), np.full(len(source_BL), START)
+        for position in range(MAX_WORD + 1):
+            x = self._embed(chosen_B[:, None], position, language)
+            for i, layer in enumerate(layers):
+                own, cross = f"{layer}.self_attn", f"{layer}.multihead_attn"
+                projected = self._project(own, x)
+                target[i] = np.concatenate([target[i], projected[:, heads:]], axis=2)
+                x = self._norm(f"{layer}.norm1", self._attend(own, projected[:, :heads], target[i]) + x)
+                query = self._project(cross, x, slice(width))
+                x = self._norm(f"{layer}.norm2", self._attend(cross, query, source[i], mask_LB) + x)
+                x = self._norm(f"{layer}.norm3", self._feed_forward(layer, x) + x)
+                x = self._adapt(depth + i, x, language)
+            logits = self._linear("output.", self._norm("core.decoder.norm", x), slice(END, None))
+            chosen_B = target_BT[rows_B, position] = logits[:, 0].argmax(axis=1) + END
+            going_B = chosen_B != END
+            if not going_B.any():
+                break
+            if not going_B.all():
+                rows_B, chosen_B, mask_LB = rows_B[going_B], chosen_B[going_B], mask_LB[:, going_B]
+                source, target = ([cache[going_B] for cache in caches] for caches in (source, target))
+        return target_BT
+
+    def _encode(self, source_BL: Ids, mask_LB: Floats, language: int) -> Floats:
+        heads = self._settings.heads
+        x = self._embed(source_BL, 0, language)
+        for i in range(self._settings.layers):
+            layer = f"core.encoder.layers.{i}"
+            projected = self._project(f"{layer}.self_attn", x)
+            mixed = self._attend(f"{layer}.self_attn", projected[:, :heads], projected[:, heads:], mask_LB)
+            x = self._norm(f"{layer}.norm1", mixed + x)
+            x = self._norm(f"{layer}.norm2", self._feed_forward(layer, x) + x)
+            x = self._adapt(i, x, language)
+        return self._norm("core.encoder.norm", x)
+
+    def _embed(self, ids: Ids, start: int, language: int) -> Floats:
+        weights = self._weights
+        x = weights["characters.weight"][ids] + weights["positions.weight"][start : start + ids.shape[1]]
+        return x + weights["tags.weight"][language] if self._settings.language_tag else x
+
+    def _linear(self, prefix: str, x: Floats, outputs: slice = slice(None)) -> Floats:
+        y = x.reshape(-1, x.shape[-1]) @ self._weights[f"{prefix}weight"][outputs].T
+        y += self._weights[f"{prefix}bias"][outputs]
+        return y.reshape(*x.shape[:-1], -1)
+
+    def _project(self, attention: str, x: Floats, outputs: slice = slice(None)) -> Floats:
+        """[B, heads of the queries, keys and values among `outputs`, positions, D]"""
+        y = self._linear(f"{attention}.in_proj_", x, outputs)
+        return y.reshape(*y.shape[:2], -1, self._settings.width // self._settings.heads).swapaxes(1, 2)
+
+    def _attend(self, name: str, query_BHQD: Floats, cache: Floats, mask_KB: Floats | None = None) -> Floats:
+        words, heads, queries, size = query_BHQD.shape
+        # With the keys first, the softmax runs over whole planes instead of many short rows.
+        scores_KBHQ = (query_BHQD @ cache[:, :heads].swapaxes(2, 3)).transpose(3, 0, 1, 2).copy()
+        scores_KBHQ *= size**-0.5
+        if mask_KB is not None:
+            scores_KBHQ += mask_KB[:, :, None, None]
+        scores_KBHQ -= scores_KBHQ.max(axis=0)
+        np.exp(scores_KBHQ, out=scores_KBHQ)
+        scores_KBHQ /= scores_KBHQ.sum(axis=0)
+        mixed_BHQD = scores_KBHQ.transpose(1, 2, 3, 0).copy() @ cache[:, heads:]
+        return self._linear(f"{name}.out_proj.", mixed_BHQD.swapaxes(1, 2).reshape(words, queries, -1))
+
+    def _feed_forward(self, layer: str, x: Floats) -> Floats:
+        hidden = self._linear(f"{layer}.linear1.", x)
+        return self._linear(f"{layer}.linear2.", np.maximum(hidden, 0, out=hidden))
+
+    def _norm(self, name: str, x: Floats) -> Floats:
+        """In place."""
+        x -= np.vecdot(x, np.full(x.shape[-1], 1 / x.shape[-1], np.float32))[..., None]
+        x /= np.sqrt(np.vecdot(x, x) / x.shape[-1] + _NORM_EPSILON)[..., None]
+        x *= self._weights[f"{name}.weight"]
+        x += self._weights[f"{name}.bias"]
+        return x
+
+    def _adapt(self, index: int, x: Floats, language: int) -> Floats:
+        if not (size := self._settings.adapter):
+            return x
+        own = slice(language * size, (language + 1) * size)
+        hidden = np.maximum(self._linear(f"adapters.{index}.down.", x, own), 0)
+        return x + hidden @ self._weights[f"adapters.{index}.up.weight"][:, own].T
 
 
-class _CachedLayer:
-    """A decoder layer that takes one position at a time and remembers its keys and values."""
-
-    def __init__(self, layer: Any, memory_BLW: Tensor) -> None:
-        self.layer = layer
-        width = memory_BLW.shape[-1]
-        cross = layer.multihead_attn
-        self.source = linear(memory_BLW, cross.in_proj_weight[width:], cross.in_proj_bias[width:])
-        self.target = self.source[:, :0]
-
-    def step(self, x_BW: Tensor) -> Tensor:
-        layer, width = self.layer, x_BW.shape[-1]
-        own, cross = layer.self_attn, layer.multihead_attn
-        projected = linear(x_BW, own.in_proj_weight, own.in_proj_bias)
-        self.target = torch.cat([self.target, projected[:, None, width:]], 1)
-        x_BW = layer.norm1(x_BW + _attend(own, projected[:, :width], self.target))
-        query_BW = linear(x_BW, cross.in_proj_weight[:width], cross.in_proj_bias[:width])
-        x_BW = layer.norm2(x_BW + _attend(cross, query_BW, self.source))
-        return layer.norm3(x_BW + layer.linear2(layer.linear1(x_BW).relu_()))
-
-    def keep(self, rows: Tensor) -> None:
-        self.source, self.target = self.source[rows], self.target[rows]
-
-
-def _attend(attention: nn.MultiheadAttention, query_BW: Tensor, keys_and_values: Tensor) -> Tensor:
-    heads = (attention.num_heads, attention.head_dim)
-    keys_BHLD, values_BHLD = keys_and_values.unflatten(-1, (2, *heads)).permute(2, 0, 3, 1, 4)
-    query_BH1D = query_BW.unflatten(-1, heads)[:, :, None]
-    mixed = nn.functional.scaled_dot_product_attention(query_BH1D, keys_BHLD, values_BHLD)
-    return attention.out_proj(mixed.flatten(1))
+def _padded_batches(rows: list[list[int]]) -> Iterator[Ids]:
+    """Consecutive rows, which come shortest first, so that little is padding."""
+    start = 0
+    for end, row in enumerate(rows, 1):
+        if end == len(rows) or (end + 1 - start) * len(rows[end]) > _BATCH_POSITIONS:
+            yield np.array([ids + [PAD] * (len(row) - len(ids)) for ids in rows[start:end]])
+            start = end

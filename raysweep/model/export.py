@@ -5,22 +5,22 @@ from pathlib import Path
 
 from raysweep.data.codes import canonical_code
 from raysweep.data.corpus import Corpus, Pair, Split
-from raysweep.data.sampling import test_split
-from raysweep.data.writing import require_empty, whole_file
+from raysweep.data.sampling import test_split, training_tokens
 from raysweep.errors import RaysweepError
 from raysweep.model.card import model_card
-from raysweep.model.saved import CARD, SETTINGS, WEIGHTS, SavedModel, Scores, read_settings
+from raysweep.model.saved import ModelFolder, SavedModel, Scores
 from raysweep.scoring import lookup_table, score_table
 from raysweep.store import Store
 from raysweep.store.records import PlanRecord, Result
 from raysweep.study.planning import data_digest
+from raysweep.study.trial import Trial
 
 
 def export(
     out: str | Path, *, to: str | Path, language: str | None = None, trial: str | None = None
 ) -> SavedModel:
-    """Writes the language's best trial on dev, or the trial with the given id, to the folder `to`."""
-    store, folder = Store(out), Path(to)
+    """Writes the language's best trial on dev, or the trial with the given id, to the folder or URI `to`."""
+    store, folder = Store(out), ModelFolder(to)
     plan, corpus = store.read_plan(), store.read_corpus()
     if trial is None:
         code = _choose_language(language, list(plan.languages), "The sweep")
@@ -35,15 +35,7 @@ def export(
             f"Delete {store.url(f'results/{result.trial.id}.json')} and run it again, keeping weights."
         )
     saved = _describe(result, corpus, code, weights)
-    # The same export may be repeated, but no other model or file is ever written over.
-    earlier = read_settings(folder) if (folder / SETTINGS).is_file() else None
-    if earlier != saved:
-        require_empty(folder)
-    card = model_card(saved, choice, synthetic=plan.space.get("data") == "demo")
-    files = {SETTINGS: saved.model_dump_json(indent=2).encode(), WEIGHTS: weights, CARD: card.encode()}
-    for name, data in files.items():
-        with whole_file(folder / name) as stream:
-            stream.write(data)
+    folder.write(saved, weights, model_card(saved, choice, synthetic=plan.space.get("data") == "demo"))
     return saved
 
 
@@ -64,7 +56,7 @@ def _best_on_dev(store: Store, plan: PlanRecord, code: str) -> tuple[Result, str
         raise RaysweepError(f"No trial with {code} has finished in {store}. See `raysweep status`.")
     # Every trial has the same dev split, so this is the order of ERR, and it holds where there is no ERR too.
     best = min(results, key=lambda result: (-result.dev[code].correct, result.trial.k, result.trial.id))
-    return best, f"the best on dev of {len(results)} finished trials with this language ({len(ids)} planned)"
+    return best, f"the best on dev ({len(results)} of {len(ids)} trials with this language had finished)"
 
 
 def _named_trial(store: Store, corpus: Corpus, trial_id: str) -> Result:
@@ -87,6 +79,7 @@ def _describe(result: Result, corpus: Corpus, code: str, weights: bytes) -> Save
     return SavedModel(
         language=code,
         vocabulary=corpus.vocabulary,
+        trained_characters=_trained_characters(result.trial, corpus),
         trial_id=result.trial.id,
         trial=result.trial,
         best_step=result.best_step,
@@ -96,6 +89,14 @@ def _describe(result: Result, corpus: Corpus, code: str, weights: bytes) -> Save
         provenance=result.provenance,
         weights_sha256=hashlib.sha256(weights).hexdigest(),
     )
+
+
+def _trained_characters(trial: Trial, corpus: Corpus) -> str:
+    characters: set[str] = set()
+    for code, tokens in training_tokens(corpus, trial.subset, trial.budget, trial.seed).items():
+        pairs = corpus.languages[code].train.pairs
+        characters.update("".join(pairs[i][0] for i in set(tokens.tolist())))
+    return "".join(sorted(characters))
 
 
 def _counted(split: Split) -> dict[Pair, int]:

@@ -1,35 +1,30 @@
 """An exported model, ready to use."""
 
-import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
-import safetensors.torch
-import torch
-
 from raysweep.data.codes import canonical_code
-from raysweep.data.formats import refuse_lfs_pointer
 from raysweep.data.vocabulary import MAX_WORD
 from raysweep.errors import RaysweepError
-from raysweep.model.decoding import decode
-from raysweep.model.network import Network
+from raysweep.model.decoding import Decoder
 from raysweep.model.running_text import SPACES, split_chunk
-from raysweep.model.saved import SETTINGS, WEIGHTS, SavedModel, read_settings
+from raysweep.model.saved import ModelFolder
 
 _REMEMBERED_WORDS = 200_000
 
 
 class Normalizer:
-    """Normalizes words and text with the model that `raysweep export` wrote to `folder`.
+    """Normalizes words and text with the model that `raysweep export` wrote to `folder`, a path or a URI.
 
     `language` is one of `languages`, those that it was trained on; by default the one it was exported for.
     """
 
     def __init__(self, folder: str | Path, language: str | None = None) -> None:
-        self.settings = read_settings(Path(folder))
+        self.settings, weights = ModelFolder(folder).read()
         self.languages = self.settings.trial.subset
         self.language = self._trained(language or self.settings.language)
-        self._network = _load_network(Path(folder), self.settings)
+        self._decoder = Decoder(weights, self.settings.trial.model, self.settings.vocabulary)
+        self._familiar = frozenset(self.settings.trained_characters)
         self._remembered: dict[str, dict[str, str]] = {code: {} for code in self.languages}
 
     def words(self, words: Iterable[str], language: str | None = None) -> list[str]:
@@ -42,7 +37,7 @@ class Normalizer:
         if len(known) > _REMEMBERED_WORDS:
             known = self._remembered[code] = {}
         new = [word for word in dict.fromkeys(words) if word not in known and len(word) <= MAX_WORD]
-        known.update(zip(new, decode(self._network, self.settings.vocabulary, new, code), strict=True))
+        known.update(zip(new, self._decoder.decode(new, code), strict=True))
         return [known.get(word, word) for word in words]
 
     def text(self, text: str, language: str | None = None) -> str:
@@ -55,32 +50,16 @@ class Normalizer:
     def chunks(self, chunks: Iterable[str], language: str | None = None) -> dict[str, str]:
         """What each stretch of running text between white space becomes."""
         split = {chunk: split_chunk(chunk) for chunk in dict.fromkeys(chunks)}
-        words = [word for _, word, _ in split.values() if word]
-        predicted = dict(zip(words, self.words(words, language), strict=True))
-        # A merge would delete its word, and a model without context cannot know that a neighbour took it in.
+        # The vocabulary is the whole sweep's: it has characters, such as capitals, that this model never met.
+        words = [word for _, word, _ in split.values() if word and self._familiar.issuperset(word)]
+        predicted = zip(words, self.words(words, language), strict=True)
+        # A word stays if the model never ends it, or merges it: without context, no neighbour takes it in.
+        edits = {word: new.strip(" ") for word, new in predicted if new.strip(" ") and len(new) <= MAX_WORD}
         return {
-            chunk: before + (predicted.get(word, "").strip(" ") or word) + after
-            for chunk, (before, word, after) in split.items()
+            chunk: before + edits.get(word, word) + after for chunk, (before, word, after) in split.items()
         }
 
     def _trained(self, language: str) -> str:
         if (code := canonical_code(language)) not in self.languages:
             raise RaysweepError(f"This model was trained on {', '.join(self.languages)}, not on {language}.")
         return code
-
-
-def _load_network(folder: Path, settings: SavedModel) -> Network:
-    path = folder / WEIGHTS
-    refuse_lfs_pointer(path)
-    weights = path.read_bytes() if path.is_file() else b""
-    if hashlib.sha256(weights).hexdigest() != settings.weights_sha256:
-        raise RaysweepError(f"{path} is missing or damaged. Copy or export the model again.")
-    with torch.random.fork_rng(
-        devices=[]
-    ):  # building a network draws numbers; the caller's stream is not ours
-        network = Network(settings.trial.model, settings.vocabulary)
-    try:
-        network.load_state_dict(safetensors.torch.load(weights))
-    except (RuntimeError, safetensors.SafetensorError):
-        raise RaysweepError(f"{path} does not fit {SETTINGS} beside it. Export the model again.") from None
-    return network

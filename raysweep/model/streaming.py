@@ -1,6 +1,7 @@
 """Applies a model to a file of any size, a batch at a time."""
 
 import io
+import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from raysweep.data.codes import canonical_code
-from raysweep.data.formats import has_known_format, refuse_lfs_pointer
+from raysweep.data.formats import check_readable, has_known_format
 from raysweep.data.formats.text import read_lines, read_pieces
 from raysweep.data.layout import read_split
 from raysweep.data.sentence import Place, Sentence
@@ -20,7 +21,8 @@ from raysweep.model.normalizer import Normalizer
 from raysweep.model.running_text import at_spaces
 
 _WRITERS = {"text": write_text, "norm": write_norm, "codabench": write_codabench}
-_FORMAT_OF_SUFFIX = {".txt": "text", ".norm": "norm", ".zip": "codabench"}
+_FORMAT_OF_ENDING = {".zip": "codabench", ".norm": "norm", ".txt": "text"}
+_OUTER_SPACE = re.compile("^ | $")
 _BATCH_TOKENS = 1 << 16
 
 
@@ -37,8 +39,8 @@ def normalize(
     Sentences in a language that the model never saw are copied. Returns their words, counted by language.
     """
     source, target = _unless_standard(file), _unless_standard(output)
-    if source and not source.exists():
-        raise RaysweepError(f"{source} does not exist.")
+    if source:
+        check_readable(source)
     tokenized = source is not None and (source.is_dir() or has_known_format(source))
     format = _choose_format(format, target, tokenized)
     if source and target and target.exists() and target.samefile(source):
@@ -48,7 +50,8 @@ def normalize(
     with whole_file(target) if target else nullcontext(sys.stdout.buffer) as sink:
         if source and tokenized:
             predict = partial(_predict_words, normalizer, copied)
-            _WRITERS[format](_in_batches(read_split(source), normalizer.language, predict), sink)
+            default = normalizer.language if language else _folder_language(source, normalizer)
+            _WRITERS[format](_in_batches(read_split(source), default, predict), sink)
         else:
             _normalize_text(normalizer, source, format, sink)
     return dict(copied)
@@ -58,18 +61,19 @@ def _unless_standard(name: str | Path | None) -> Path | None:
     return None if name is None or name == "-" else Path(name)
 
 
+def _folder_language(source: Path, normalizer: Normalizer) -> str:
+    """As in a corpus, `de/test.norm` is German."""
+    code = canonical_code((source if source.is_dir() else source.parent).resolve().name)
+    return code if code in normalizer.languages else normalizer.language
+
+
 def _choose_format(format: str | None, target: Path | None, tokenized: bool) -> str:
-    if (
-        format is None
-        and target
-        and has_known_format(target)
-        and target.suffix.lower() not in _FORMAT_OF_SUFFIX
-    ):
-        if ".norm" not in target.suffixes:
+    if target and not format:
+        endings = [suffix.lower() for suffix in target.suffixes]  # several, as in test.norm.pred
+        format = next((name for ending, name in _FORMAT_OF_ENDING.items() if ending in endings), None)
+        if not format and has_known_format(target):
             raise RaysweepError(f"{target}: normalize writes text (.txt), .norm, or a Codabench zip (.zip).")
-        format = "norm"  # as in test.norm.pred
-    by_name = _FORMAT_OF_SUFFIX.get(target.suffix.lower()) if target else None
-    format = format or by_name or ("norm" if tokenized else "text")
+    format = format or ("norm" if tokenized else "text")
     if format not in _WRITERS:
         raise RaysweepError(f"The format must be one of {', '.join(_WRITERS)}, not {format!r}.")
     if format == "codabench" and target is None:
@@ -78,10 +82,7 @@ def _choose_format(format: str | None, target: Path | None, tokenized: bool) -> 
 
 
 def _open(source: Path | None) -> AbstractContextManager[io.BufferedIOBase]:
-    if source is None:
-        return nullcontext(cast(io.BufferedIOBase, sys.stdin.buffer))
-    refuse_lfs_pointer(source)
-    return source.open("rb")
+    return source.open("rb") if source else nullcontext(cast(io.BufferedIOBase, sys.stdin.buffer))
 
 
 def _normalize_text(normalizer: Normalizer, source: Path | None, format: str, sink: BinaryIO) -> None:
@@ -128,4 +129,9 @@ def _predict_words(
     if canonical_code(language) not in normalizer.languages:
         copied[language] += len(words)
         return dict(zip(words, words, strict=True))
-    return dict(zip(words, normalizer.words(words, language), strict=True))
+    distinct = list(dict.fromkeys(words))
+    # A stray space around a prediction made it wrong in the trial. Readers drop it, so it is shown instead.
+    return {
+        word: word if predicted == word else _OUTER_SPACE.sub("␣", predicted)
+        for word, predicted in zip(distinct, normalizer.words(distinct, language), strict=True)
+    }

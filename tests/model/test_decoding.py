@@ -4,22 +4,30 @@ import pytest
 import torch
 
 from raysweep.data.vocabulary import END, FIRST_CHARACTER, MAX_WORD, START, Vocabulary
-from raysweep.model.decoding import decode
+from raysweep.model import decoding
+from raysweep.model.decoding import Decoder
 from raysweep.model.network import Network
 from raysweep.study.settings import ModelSettings
 
 VOCABULARY = Vocabulary(" abc", ("de", "en"))
+SMALL = {"width": 16, "layers": 2, "heads": 2, "feedforward": 24}
 
 
 def random_network(**settings):
-    torch.manual_seed(3)
-    network = Network(ModelSettings(width=16, layers=2, heads=2, feedforward=24, **settings), VOCABULARY)
-    for adapter in network.adapters:
-        torch.nn.init.normal_(adapter.up.weight, std=0.3)
+    """Every tensor is disturbed, so that none can be left out unnoticed."""
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    network = Network(ModelSettings(**SMALL, **settings), VOCABULARY).eval().requires_grad_(False)
+    for tensor in network.parameters():
+        tensor += 0.2 * torch.randn_like(tensor)
     return network
 
 
-@torch.no_grad()
+def decode(network, words, language, **settings):
+    decoder = Decoder(network.state_dict(), ModelSettings(**SMALL, **settings), VOCABULARY)
+    return decoder.decode(words, language)
+
+
 def decode_plainly(network, word, place):
     source, previous = torch.tensor([VOCABULARY.encode(word)]), [START]
     while len(previous) <= MAX_WORD + 1:
@@ -32,22 +40,26 @@ def decode_plainly(network, word, place):
 
 
 @pytest.mark.parametrize("settings", [{}, {"language_tag": True, "adapter": 4}])
-def test_equals_running_the_whole_network_for_every_character(settings):
+def test_equals_running_the_whole_network_for_every_character(settings, monkeypatch):
     rng = random.Random(0)
     words = ["".join(rng.choices("abc", k=rng.choice([0, 1, 2, 4, 4, 4, 9, 32]))) for _ in range(40)]
     network = random_network(**settings)
-    decoded = decode(network, VOCABULARY, words, "en")
-    assert decoded == [decode_plainly(network, word, 1) for word in words]
-    assert len(set(map(len, decoded))) > 2  # words must leave a batch at different times
+    # An untrained network says much the same everywhere. Centred, its choices turn on word and position.
+    source, previous = torch.randint(END, len(VOCABULARY), (2, 50, 8))
+    network.output.bias -= network(source, previous, torch.ones(50, dtype=torch.long)).mean((0, 1))
+    expected = [decode_plainly(network, word, 1) for word in words]
+    assert len(set(map(len, expected))) > 2  # words must leave a batch at different times
+    assert decode(network, words, "en", **settings) == expected
+    monkeypatch.setattr(decoding, "_BATCH_POSITIONS", 40)
+    assert decode(network, words, "en", **settings) == expected
 
 
 def test_words_that_the_model_cannot_read_come_back_unchanged():
     words = ["a" * (MAX_WORD + 1), "abé", "😀"]
-    assert decode(random_network(), VOCABULARY, words, "en") == words
+    assert decode(random_network(), words, "en") == words
 
 
 def test_a_word_that_never_ends_is_longer_than_any_gold_and_holds_no_special_id():
     network = random_network()
-    with torch.no_grad():
-        network.output.bias.copy_(torch.tensor([200.0, 200, -100, 0, 100, 0, 0]))
-    assert decode(network, VOCABULARY, ["b"], "de") == ["a" * (MAX_WORD + 1)]
+    network.output.bias.copy_(torch.tensor([200.0, 200, -100, 0, 100, 0, 0]))
+    assert decode(network, ["b"], "de") == ["a" * (MAX_WORD + 1)]

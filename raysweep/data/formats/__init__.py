@@ -26,14 +26,17 @@ def has_known_format(path: Path) -> bool:
     return suffix in _RECORD_READERS or suffix in _SPREADSHEETS or ".norm" in map(str.lower, path.suffixes)
 
 
-def refuse_lfs_pointer(path: Path) -> None:
-    if not path.is_file():  # a pipe can be read only once
-        return
-    with path.open("rb") as stream:
-        if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
-            raise RaysweepError(
-                f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull` there."
-            )
+def refuse_lfs_pointer(content: bytes, name: Path | str) -> None:
+    if content.startswith(_LFS_POINTER):
+        raise RaysweepError(f"{name} is a Git LFS pointer, not the file itself. Run `git lfs pull` there.")
+
+
+def check_readable(path: Path) -> None:
+    if not path.exists():
+        raise RaysweepError(f"{path} does not exist.")
+    if path.is_file():  # a pipe can be read only once
+        with path.open("rb") as stream:
+            refuse_lfs_pointer(stream.read(len(_LFS_POINTER)), path)
 
 
 def read_file(path: Path, language: str | None = None, *, predictions: bool = False) -> Iterator[Sentence]:
@@ -41,7 +44,7 @@ def read_file(path: Path, language: str | None = None, *, predictions: bool = Fa
 
     With `predictions`, a `pred` column takes the place of the gold.
     """
-    refuse_lfs_pointer(path)
+    check_readable(path)
     suffix = path.suffix.lower()
     gold_names = PREDICTION_NAMES if predictions else GOLD_NAMES
     if suffix in _RECORD_READERS:

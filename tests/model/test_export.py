@@ -1,0 +1,199 @@
+import json
+import random
+import shutil
+from dataclasses import asdict
+
+import pytest
+import safetensors.torch
+
+from raysweep import Normalizer, RaysweepError
+from raysweep.data.loading import read_releases
+from raysweep.data.sampling import test_split as scored_split
+from raysweep.data.sentence import all_pairs
+from raysweep.model.card import model_card
+from raysweep.model.export import export
+from raysweep.model.network import Network
+from raysweep.scoring import format_err, lookup_table, score_table
+from raysweep.store import Store
+from tests.data.command import raysweep, raysweep_json
+from tests.data.savers import AWKWARD, masked, norm_text, put
+from tests.model.sweeps import train
+from tests.store.s3 import s3_server
+
+SPACE = {
+    "k": [1, 2],
+    "seeds": [0],
+    "model": {"width": 32, "layers": 1, "heads": 2, "feedforward": 32, "dropout": 0},
+    "train": {"max_steps": 150, "batch_size": 48, "lr": 0.01, "eval_every": 50},
+    "arms": {
+        "plain": {},
+        "informed": {"k": [2], "test_sample": 200, "model": {"language_tag": True, "adapter": 4}},
+    },
+}
+TRAINED = [("ka", ""), ("mi", "mi na"), ("k" * 33, "k"), ("ko", "k" * 33)] + [(w, w) for w in AWKWARD]
+UNSEEN = [("k" * 33, "k" * 33), ("😀", "😀"), ("😀", "ka"), ("ki", "😀")]
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    """Two of the demo's languages with every awkward kind of pair. `no` has no test gold."""
+    root, rng = tmp_path_factory.mktemp("corpus"), random.Random(0)
+    for code, release in zip(["en", "no"], read_releases(None).values(), strict=False):
+        for name, sentences in release.gold.items():
+            rare = TRAINED if name == "train" else TRAINED + UNSEEN
+            split = [[*sentence.pairs, rng.choice(rare)] for sentence in sentences]
+            put(root / code / f"{name}.norm", norm_text(split))
+        put(root / code / "test.norm.masked", norm_text(masked(split), between=""))
+    (root / "no/test.norm").unlink()
+    return root
+
+
+@pytest.fixture(scope="module")
+def store(corpus, tmp_path_factory):
+    return train(tmp_path_factory.mktemp("sweep"), SPACE | {"data": str(corpus)})
+
+
+def counts_of(scores):
+    return {name: scores[name] for name in ("tokens", "changed", "correct")}
+
+
+def test_scoring_without_decoding_equals_real_greedy_decoding(store, tmp_path):
+    languages, results = store.read_corpus().languages, list(store.results())
+    assert len(results) == 4
+    for result in results:
+        export(
+            store.location,
+            trial=result.trial.id,
+            language=result.trial.subset[0],
+            to=tmp_path / result.trial.id,
+        )
+        normalizer = Normalizer(tmp_path / result.trial.id)
+        for code in result.trial.subset:
+            test = scored_split(languages[code], result.trial.test_sample)
+            for split, stored in [(languages[code].dev, result.dev), (test, result.test)]:
+                words = [raw for raw, _ in split.pairs]
+                predicted = dict(zip(words, normalizer.words(words, code), strict=True))
+                assert score_table(predicted, [split.pairs[i] for i in split.tokens]) == stored[code]
+                assert 0.2 < stored[code].correct / stored[code].tokens < 1
+
+
+@pytest.mark.parametrize("output", ["predictions.norm", "submission.zip"])
+def test_export_normalize_and_score_give_the_stored_err(output, corpus, store, tmp_path):
+    result = next(result for result in store.results() if result.trial.subset == ("en",))
+    raysweep("export", store.location, "--trial", result.trial.id, "--to", tmp_path / "model")
+    raysweep("normalize", tmp_path / "model", corpus / "en/test.norm.masked", "-o", tmp_path / output)
+    scores = raysweep_json("score", corpus / "en/test.norm", tmp_path / output)
+    assert counts_of(scores) == asdict(result.test["en"])
+    assert scores["err"] == result.test["en"].err > 0
+
+
+def test_a_held_out_test_is_labelled_and_can_be_scored_again(corpus, store, tmp_path):
+    result = next(result for result in store.results() if result.trial.subset == ("no",))
+    printed = raysweep("export", store.location, "--trial", result.trial.id, "--to", tmp_path / "model")
+    assert "test (held-out)" in printed and "test (held-out)" in (tmp_path / "model/README.md").read_text()
+    raysweep("data", "split", corpus, "--to", tmp_path / "splits")
+    gold = tmp_path / "splits/no/test.held-out.norm"
+    raysweep("normalize", tmp_path / "model", gold, "-o", tmp_path / "pred.norm")
+    assert counts_of(raysweep_json("score", gold, tmp_path / "pred.norm")) == asdict(result.test["no"])
+
+
+def test_the_best_on_dev_is_taken_and_its_card_sets_it_beside_the_lookup_table(corpus, store, tmp_path):
+    saved = export(store.location, language="eng", to=tmp_path)
+    errs = [result.dev["en"].err for result in store.results() if "en" in result.dev]
+    assert saved.dev.model.err == max(errs) > min(errs)
+    gold = read_releases(corpus)["en"].gold
+    lookup = score_table(lookup_table(all_pairs(gold["train"])), all_pairs(gold["dev"]))
+    assert f"| {format_err(max(errs))} | {format_err(lookup.err)} |" in (tmp_path / "README.md").read_text()
+    assert {path.name for path in tmp_path.iterdir()} == {"README.md", "model.safetensors", "settings.json"}
+    Network(saved.trial.model, saved.vocabulary).load_state_dict(
+        safetensors.torch.load_file(tmp_path / "model.safetensors")
+    )
+
+
+def test_the_card_says_when_scores_came_from_bf16_and_keeps_names_as_text(store, tmp_path):
+    saved = export(store.location, language="en", to=tmp_path)
+    assert "bf16" not in model_card(saved, "", synthetic=False)
+    other = saved.model_copy(update={"provenance": {"step": "fused bfloat16"}, "language": "<b>|*"})
+    card = model_card(other, "", synthetic=True)
+    assert "computed in bf16" in card and "synthetic" in card and r"\<b\>\|\*" in card
+
+
+def test_an_export_can_be_repeated_but_overwrites_nothing_else(store, tmp_path):
+    export(store.location, language="en", to=tmp_path / "model")
+    card = put(tmp_path / "model/README.md", "my notes")
+    (tmp_path / "model/model.safetensors").unlink()
+    export(store.location, language="en", to=tmp_path / "model")
+    assert Normalizer(tmp_path / "model").language == "en"
+    for folder in (tmp_path / "model", tmp_path):
+        with pytest.raises(RaysweepError, match="already holds other files"):
+            export(store.location, language="no", to=folder)
+    assert card.read_text() == "my notes"
+
+
+@pytest.mark.parametrize(
+    ("choice", "message"),
+    [
+        ({}, "has the languages en, no. Name one"),
+        ({"language": "de"}, "has the languages en, no"),
+        ({"trial": "0123"}, "no finished trial 0123"),
+    ],
+)
+def test_a_wrong_choice_says_what_there_is(choice, message, store, tmp_path):
+    with pytest.raises(RaysweepError, match=message):
+        export(store.location, to=tmp_path / "model", **choice)
+    assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize(
+    ("lost", "message"), [("weights", "has no weights"), ("results", "No trial with en")]
+)
+def test_a_sweep_with_nothing_to_export_says_why(lost, message, store, tmp_path):
+    copy = shutil.copytree(store.folder, tmp_path / "sweep", ignore=shutil.ignore_patterns(lost))
+    with pytest.raises(RaysweepError, match=message):
+        export(copy, language="en", to=tmp_path / "model")
+
+
+def test_a_trial_of_an_earlier_vocabulary_is_not_exported_with_the_present_one(corpus, store, tmp_path):
+    earlier = next(result.trial.id for result in store.results() if result.trial.subset == ("en",))
+    copy = shutil.copytree(store.folder, tmp_path / "sweep")
+    train(
+        copy,
+        {
+            "data": str(corpus),
+            "languages": ["en"],
+            "seeds": [0],
+            "model": SPACE["model"],
+            "train": {"max_steps": 1},
+        },
+    )
+    with pytest.raises(RaysweepError, match="trained on other data"):
+        export(copy, trial=earlier, to=tmp_path / "model")
+    assert export(copy, to=tmp_path / "model").trial_id != earlier
+
+
+def test_a_split_with_no_changed_word_has_no_err_in_the_card(tmp_path):
+    for name, pair in {"train": ("u", "you"), "dev": ("u", "u"), "test": ("u", "u")}.items():
+        put(tmp_path / f"corpus/en/{name}.norm", norm_text([[pair]]))
+    space = {
+        "data": str(tmp_path / "corpus"),
+        "seeds": [0],
+        "model": SPACE["model"],
+        "train": {"max_steps": 2},
+    }
+    printed = raysweep("export", train(tmp_path / "sweep", space).location, "--to", tmp_path / "model")
+    assert "dev: ERR none" in printed and "| none | none |" in (tmp_path / "model/README.md").read_text()
+
+
+def test_sweep_and_model_may_lie_in_a_bucket(store, tmp_path):
+    local = export(store.location, language="en", to=tmp_path)
+    with s3_server() as server:
+        bucket = server.new_bucket()
+        remote = Store(f"{bucket}/sweep")
+        for path in filter(lambda path: path.is_file(), store.folder.rglob("*")):
+            remote.write_file(str(path.relative_to(store.folder)), path.read_bytes())
+        printed = raysweep_json("export", f"{bucket}/sweep", "--language", "en", "--to", f"{bucket}/model")
+        assert printed == json.loads(local.model_dump_json())
+        text = "ka ko mi sa tuu\n"
+        assert raysweep("normalize", f"{bucket}/model", stdin=text) == Normalizer(tmp_path).text(text)
+        with pytest.raises(RaysweepError, match="already holds other files"):
+            export(f"{bucket}/sweep", language="en", to=f"{bucket}/sweep")
