@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from raysweep.errors import RaysweepError
 from raysweep.study.trial import Trial
+from raysweep.tuning.logbook import LOG
 
 RETRY_DELAYS = (1, 5, 15)  # seconds before each further try
 SHARED_CRASHES = 2  # a trial that was in an engine for this many crashes runs alone from then on
@@ -57,12 +58,12 @@ class Backlog:
         (self.queue.append if job.solo else self.queue.appendleft)(job)
         return True
 
-    def after_loss(self, job: Job, cause: str) -> None:
+    def after_loss(self, job: Job) -> None:
         """Its Tune actor or its node is gone, which is never the trial's fault."""
         job.silent_losses += 1
         if job.silent_losses == SILENT_LOSSES:
             raise RaysweepError(
                 "Trial processes keep dying as they start. Check that every node has this version of "
-                f"raysweep and memory to spare. The last one said: {cause}"
+                f"raysweep and memory to spare. {LOG} has what they said."
             )
         self.queue.appendleft(job)

@@ -45,8 +45,10 @@ class Capacity:
     def __init__(self, layout: Layout, fixed_units: int | None = None, starts: int = 1000) -> None:
         self.layout = layout
         self.starts = starts  # trial actors that may be starting, or waiting for a node, at once
-        self.private = fixed_units is not None  # this run's own Ray, whose size is fixed
+        self._fixed = fixed_units is not None
         self.units_up = self._units_wanted = fixed_units or 0
+        self.idle_gpus = False  # some have joined since the run settled on the CPU
+        self._had_gpus = self._fixed or _units_up("GPU") > 0
         self._refreshed = -math.inf
         self.refresh()
 
@@ -59,9 +61,10 @@ class Capacity:
         return self._units_wanted * self.layout.slots or self.slots_up + 1
 
     def refresh(self) -> None:
-        if self.private or time.monotonic() - self._refreshed < REFRESH_SECONDS:
+        if self._fixed or time.monotonic() - self._refreshed < REFRESH_SECONDS:
             return
         self._refreshed = time.monotonic()
         self.units_up = _units_up(self.layout.resource)
+        self.idle_gpus = self.layout.device == "cpu" and not self._had_gpus and _units_up("GPU") > 0
         limit = _units_at_most(self.layout.resource)
         self._units_wanted = max(limit, self.units_up) if limit else 0

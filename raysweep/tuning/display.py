@@ -5,6 +5,7 @@ from datetime import timedelta
 from types import TracebackType
 from typing import Self
 
+import psutil
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -59,7 +60,10 @@ class Display:
             self._bar.update(self._task, completed=tally.share(), description=_describe(tally))
         if now - self._last_line >= min(MAX_LINE_SECONDS, max(LINE_SECONDS, (now - self._began) / 20)):
             self._last_line = now
-            log.info("%s", _describe(tally))
+            memory = psutil.virtual_memory()
+            log.info(
+                "%s; %.1f GB of memory in use here", _describe(tally), (memory.total - memory.available) / 1e9
+            )
             if not self.live:
                 self._console.print(f"[{clock(now - self._began)}] {_describe(tally)}", soft_wrap=True)
 

@@ -51,7 +51,7 @@ def run_trials(
         if options.address is None and not ray.is_initialized():
             machine = this_machine(options.device)
             log.info(
-                "This machine: %d cores, %.1f GB free, GPUs: %s.",
+                "This machine: %d cores, %.1f GB of memory free, GPUs: %s.",
                 machine.cores,
                 machine.memory / 1e9,
                 ", ".join(machine.gpus) or "none",
@@ -84,7 +84,7 @@ def run_trials(
         # Imported late: this takes a second, in which the engines are loading torch.
         from raysweep.tuning.experiment import run_experiments
 
-        with signals.deferred():
+        with signals.deferred(), launch.quiet():  # the import has given Ray's logger new handlers
             run_experiments(supervisor, options)
             keeper.close()
         log.info("Tune and the engines have stopped.")

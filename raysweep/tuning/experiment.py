@@ -5,7 +5,8 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 from unittest.mock import patch
 
 from ray import tune
@@ -31,6 +32,9 @@ TUNE_FAULTS = 5
 _ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # they are slow, and import torch
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    # The supervisor sets the limit. At Tune's, a freed actor goes to a trial whose own is still starting,
+    # that one is thrown away, and the number of actors never grows.
+    "TUNE_MAX_PENDING_TRIALS_PG": str(TRIALS_PER_EXPERIMENT),
     "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a banner at any verbosity
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
@@ -46,6 +50,16 @@ class _Trials(Searcher):
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
         pass
+
+
+class _Share(tune.PlacementGroupFactory):
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # Tune compares a trial's copy with others a dozen times, and each is slow
+
+
+def _set_actor(trial: TuneTrial, actor: Any) -> None:
+    """Tune's own also asks the actor for its address, twice a trial, which every report holds anyway."""
+    trial.temporary_state.ray_actor = actor
 
 
 class _InOrder(FIFOScheduler):
@@ -73,13 +87,16 @@ class _Listener(tune.Callback):
     def on_step_begin(self, iteration: int, trials: list[TuneTrial], **info: Any) -> None:
         self._tell(self._supervisor.tick)
 
+    def on_trial_start(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
+        self._tell(self._supervisor.start, trial.trial_id)
+
     def on_trial_result(
         self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, result: dict, **info: Any
     ) -> None:
         self._tell(self._supervisor.hear, trial.trial_id, result)
 
     def on_trial_error(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
-        self._tell(self._supervisor.lose, [trial.trial_id], str(trial.get_error()))
+        self._tell(self._supervisor.lose, [trial.trial_id], Path(trial.error_file).read_text())
 
 
 class _Guarded(CallbackList):
@@ -136,7 +153,7 @@ def _run_experiment(supervisor: Supervisor, options: Options) -> None:
     callbacks = [*options.callbacks, *([TBXLoggerCallback()] if options.tensorboard else [])]
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, _ENVIRONMENT))
-        os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(supervisor.capacity.starts)
+        stack.enter_context(patch.object(TuneTrial, "set_ray_actor", _set_actor))
         # The store is the record. Tune's own would never be read, takes seconds, and holds pickles.
         stack.enter_context(patch.object(TuneController, "save_to_dir", _nothing))
         stack.enter_context(patch("ray.tune.tune.ExperimentAnalysis", _nothing))
@@ -153,7 +170,7 @@ def _run_experiment(supervisor: Supervisor, options: Options) -> None:
             scheduler=_InOrder(),
             stop=_WhenStopping(supervisor),
             num_samples=TRIALS_PER_EXPERIMENT,
-            resources_per_trial=supervisor.capacity.layout.trial_resources,
+            resources_per_trial=_Share([supervisor.capacity.layout.trial_resources]),
             reuse_actors=True,
             callbacks=[_Listener(supervisor), _Guarded(callbacks, supervisor)],
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),

@@ -77,9 +77,9 @@ class EngineHost:
         self._started.set()
         log.info("ready for trials")
 
-    def admit(self, fields: dict[str, Any], poll: float, wait: bool) -> bool:
+    def admit(self, trial_json: str, poll: float, wait: bool) -> bool:
         """Give the trial a seat if there is room. With `wait`, allow it one poll period to come free."""
-        trial = Trial.model_validate(fields)
+        trial = Trial.model_validate_json(trial_json)
         size = 0
         if self._gpu is not None:
             if not self._started.wait(poll):

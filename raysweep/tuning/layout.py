@@ -27,7 +27,7 @@ class Layout:
     @property
     def trial_resources(self) -> dict[str, float]:
         # The exact fraction: Ray rounds it down itself, and one rounded up would lose a slot.
-        return {"cpu": 0, "gpu": 1 / self.slots} if self.device == "cuda" else {"cpu": 1}
+        return {"GPU": 1 / self.slots} if self.device == "cuda" else {"CPU": 1}
 
 
 def trials_per_gpu(trials: int, gpus: int, host_bytes_per_gpu: float) -> int:

@@ -73,6 +73,11 @@ class Options:
             raise RaysweepError(
                 f"Trials per GPU must be 1 to {MAX_TRIALS_PER_GPU}, not {self.trials_per_gpu}."
             )
+        for callback in self.callbacks:
+            from ray.tune import Callback
+
+            if not isinstance(callback, Callback):
+                raise RaysweepError(f"The callback {callback!r} is not a ray.tune.Callback instance.")
         if not (self.checkpoint_seconds > 0 and self.wait > 0):
             raise RaysweepError("The checkpoint interval and the wait for a node must be above 0 seconds.")
         if self.address is not None and not re.fullmatch(r"auto|[^/]+:\d+", self.address):

@@ -44,7 +44,8 @@ class Supervisor:
     def __post_init__(self) -> None:
         self.error: RaysweepError | None = None
         self._with_tune: dict[str, Job] = {}  # by Tune's id
-        self._most_running = 0
+        self._arms = {trial.id: arm for arm, trial in reversed(self.plan.entries)}  # the first that has it
+        self._started = 0
         self._stepped = False
         self._heard = self._ticked = time.monotonic()
 
@@ -58,34 +59,52 @@ class Supervisor:
 
     def next_config(self, tune_id: str) -> dict[str, Any] | None:
         """The config of the next Tune trial, or None if none should start now."""
-        wanted = self.capacity.trials_at_once()
+        wanted = min(self.capacity.trials_at_once(), self._started + self.capacity.starts)
         if not self.backlog.queue or len(self._with_tune) >= wanted:
             return None
         job = self._with_tune[tune_id] = self.backlog.queue.popleft()
         delay, job.delay = job.delay, 0
+        trial = job.trial
+        # Few keys: Tune copies and flattens a config many times.
         return {
-            "id": job.trial.id,
-            "k": job.trial.k,
-            "trial": job.trial.model_dump(mode="json"),
+            "id": trial.id,
+            "arm": self._arms[trial.id],
+            "k": trial.k,
+            "subset": "+".join(trial.subset),
+            "seed": trial.seed,
+            "budget": trial.budget,
+            "trial": trial.model_dump_json(),
             "tuning": {
                 "run": self.run,
                 "keep_weights": self.plan.keep_weights,
                 "solo": job.solo,
                 "delay": delay,
-                "poll": max(POLL_SECONDS, min(wanted, self.capacity.slots_up) / REPORTS_PER_SECOND),
+                "poll": max(POLL_SECONDS, self.capacity.slots_up / REPORTS_PER_SECOND),
             },
         }
+
+    def start(self, tune_id: str) -> None:
+        self._heard = time.monotonic()
+        self._started += 1
+        self.tally.advance(self._with_tune[tune_id].trial, 0)
+        if self._started in (1, self.capacity.slots_up):
+            log.info("Tune trials started: %d.", self._started)
 
     def hear(self, tune_id: str, report: dict[str, Any]) -> None:
         self._heard = time.monotonic()
         job, state = self._with_tune[tune_id], report["state"]
         job.silent_losses = 0
+        if report.get("step") and not self._stepped:
+            self._stepped = True
+            log.info("The first trial has reported steps.")
+            self.on_first_step()
         if not report["done"]:
             self.keeper.want(Place(*report["engine"]))
             if state == "running":
                 job.reached(report["step"])
                 self.tally.advance(job.trial, report["step"])
-                self._note_start(report["step"])
+            else:
+                self.tally.pause(job.trial)
             return
         del self._with_tune[tune_id]
         self.keeper.used(Place(*report["engine"]))
@@ -106,24 +125,15 @@ class Supervisor:
             if not self.backlog.after_failure(job, report["retry"]):
                 self._give_up(job, report["cause"])
 
-    def _note_start(self, step: int) -> None:
-        if self.tally.running > self._most_running:
-            self._most_running = self.tally.running
-            if self._most_running in (1, self.capacity.slots_up):
-                log.info("Trials heard from their engines: %d at once.", self._most_running)
-        if step and not self._stepped:
-            self._stepped = True
-            self.on_first_step()
-
     def lose(self, tune_ids: Sequence[str], cause: str) -> None:
         for tune_id in tune_ids:
             if job := self._with_tune.pop(tune_id, None):
                 self.display.say(
                     "A trial's process or node was lost. Such trials go on from their checkpoints."
                 )
-                log.info("Trial %s lost its process: %s", job.trial.id, cause.strip().rpartition("\n")[2])
+                log.info("Trial %s lost its process: %s", job.trial.id, cause.strip())
                 self.tally.pause(job.trial)
-                self.backlog.after_loss(job, cause)
+                self.backlog.after_loss(job)
 
     def lose_all(self, cause: str) -> None:
         self.lose(list(self._with_tune), cause)
@@ -136,6 +146,8 @@ class Supervisor:
         self.keeper.tend()
         self.capacity.refresh()
         self.display.show(self.tally)
+        if self.capacity.idle_gpus:
+            self.display.say("The cluster has GPUs now. To move there, press Ctrl-C and run this again.")
         resource = self.capacity.layout.resource
         if now - self._heard > self.wait:
             raise RaysweepError(

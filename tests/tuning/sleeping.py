@@ -3,9 +3,11 @@
 import json
 import math
 import os
+import sys
 import threading
 import time
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 
 from raysweep.engine import sizing
@@ -24,9 +26,14 @@ class Sleep:
     room: dict[str, int] = field(default_factory=dict)  # by GPU: how many trials its memory holds
     like: object = None  # a trial of the size that `room` counts
     faults: dict[int, str] = field(default_factory=dict)  # by seed: nan, memory, flaky, crash or broken
+    starts: bool = True
+    gate: Path | None = None  # no trial ends until this file exists
 
     def __call__(self, corpus, store, device, **settings):
         gpu = os.environ["CUDA_VISIBLE_DEVICES"]
+        print("a library's warning", file=sys.stderr)
+        if not self.starts:
+            raise ImportError("no kernel image")
         memory = math.inf
         if gpu in self.room:
             memory = self.room[gpu] * sizing.slot_bytes(self.like, corpus.vocabulary)
@@ -35,11 +42,16 @@ class Sleep:
     def note(self, event, trial, gpu):
         line = {"event": event, "time": time.time(), "id": trial.id, "seed": trial.seed}
         with self.diary.open("a") as file:
-            file.write(json.dumps({**line, "gpu": gpu, "pid": os.getpid()}) + "\n")
+            file.write(json.dumps({**line, "gpu": gpu, "pid": os.getpid(), "node": os.getppid()}) + "\n")
 
     def events(self, kind=None):
         lines = self.diary.read_text().splitlines() if self.diary.exists() else []
         return [event for event in map(json.loads, lines) if kind in (None, event["event"])]
+
+    def most_at_once(self, **where):
+        """Of the trials whose events have these fields."""
+        events = [event for event in self.events() if where.items() <= event.items()]
+        return max(accumulate(1 if event["event"] == "start" else -1 for event in events), default=0)
 
 
 class SleepingEngine:
@@ -52,7 +64,7 @@ class SleepingEngine:
     def submit(self, trial, keep_weights=True):
         run = self._runs.get(trial.id)
         if run is None or (run.ended.is_set() and run.progress.state != "done"):
-            self._script.note("start", trial, self._gpu)
+            self._script.note("start", trial, os.environ["CUDA_VISIBLE_DEVICES"])
             self._stats.setdefault("first_step", time.time())
             self._stats["last_step"] = time.time()
             run = self._runs[trial.id] = _Run(trial)
@@ -61,6 +73,8 @@ class SleepingEngine:
     def _train(self, run):
         trial = run.trial
         fault = self._script.faults.get(trial.seed)
+        while self._script.gate and not self._script.gate.exists() and not run.ended.wait(0.05):
+            pass
         if run.ended.wait(self._script.seconds / (2 if fault else 1)):
             return
         if fault == "crash":
