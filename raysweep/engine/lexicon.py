@@ -75,7 +75,7 @@ class Lexicon:
         """For each row of `marks` (see `packing.mark`), its column of `table`."""
         tiles = torch.from_numpy(marks).to(self.device).view(-1, TILE)
         row = torch.arange(TILE, dtype=torch.int32, device=self.device)
-        first = (row * (tiles > 0)).cummax(1).indices
+        first = (row * (tiles > 0)).cummax(1).values.long()
         word, position = tiles.gather(1, first), row - first.int()
         return torch.where(position < self._sizes[word], self._first_cell[word] + position, 0).view(
             marks.shape
