@@ -1,18 +1,20 @@
-"""Dropout as a pure function of (trial, step, site, row, column), so that no generator state is shared or saved.
+"""Dropout as a pure function of (trial, step, site, row, column): no generator state is shared or saved.
 
-Each tile of each site hashes the step's key into a random odd seed. An element is kept if the seed times
-its row's and its column's fixed random odd numbers, modulo 2**32, clears a threshold. That product is
-uniform, and costs one multiplication an element. The fused kernels draw the very same masks.
+Each tile of each site hashes the step's key into a random odd seed. From there one multiplicative congruential
+generator runs down the rows, and another across the columns. An element is kept if its number clears a
+threshold, which costs one multiplication. The fused kernels draw the very same masks.
 """
 
 import torch
 from torch import Tensor
 
-from raysweep.engine.layout import PIECE, Block, Layout, round_up
+from raysweep.engine.layout import PIECE, Layout, round_up
 from raysweep.engine.packing import TILE
 
 SITE = 1 << 20  # keeps the hash inputs of two sites apart: no batch has this many tiles
 MIXERS = (0x21F0AAAD, 0x735A2D97)
+# Multipliers with good spectra, from Steele and Vigna (2022).
+DOWN, ACROSS = 0x915F77F5, 0x93D765DD
 
 
 def scramble(x: Tensor) -> Tensor:
@@ -23,15 +25,11 @@ def scramble(x: Tensor) -> Tensor:
 
 
 def noise(layout: Layout, device: torch.device) -> Tensor:
-    """The fixed odd numbers: one for each row of a tile, then one for each column of the widest site."""
+    """A power of one multiplier for each row of a tile, then of the other for each column of any site."""
     settings = layout.settings
     columns = max(settings.width, round_up(settings.feedforward, PIECE), settings.heads * TILE)
-    return scramble(torch.arange(1, 1 + TILE + columns, dtype=torch.int32, device=device))
-
-
-def salt(block: Block) -> int:
-    """Marks the dropout inside a block. The one on its output is marked by this plus SITE."""
-    return 2 * block.index * SITE
+    powers = [pow(base, n, 2**32) for base, count in ((DOWN, TILE), (ACROSS, columns)) for n in range(count)]
+    return torch.tensor(powers).int().to(device)
 
 
 def threshold(rate: float) -> int:

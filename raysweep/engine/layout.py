@@ -68,6 +68,10 @@ class Layout:
         """The rows of a block's inner matrix."""
         return self.parameters[block.inner + "weight"].shape[0]
 
+    def line(self, name: str) -> int:
+        """Where a tensor starts, with the flat vector seen as lines of the model's width."""
+        return self.parameters[name].offset // self.width
+
     def _add_stack(self, side: str) -> list[Block]:
         settings, first = self.settings, len(self.blocks)
         attentions: dict[Kind, str] = {"encoder": "self_attn"}

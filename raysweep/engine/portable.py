@@ -72,7 +72,7 @@ class Forward:
             owner = torch.arange(hidden.shape[1], device=x.device) // (self.layout.settings.adapter or 1)
             return x + self.linear(block.outer, hidden * (owner == self.rows.language[:, None]))
         if block.kind != "norm":
-            site = dropout.salt(block) // dropout.SITE
+            site = 2 * block.index
             if block.kind in ATTENTION:
                 hidden = self.attend(block, x, memory, site)
             else:

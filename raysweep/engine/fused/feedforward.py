@@ -1,220 +1,194 @@
 """The feed-forward block, and the adapter, which is one without dropout, LayerNorm or outer bias.
 
-The hidden layer is four times the size of any other activation, so it never leaves the chip: the backward
-pass and the update each compute it again, UNITS units at a time.
+The hidden layer is four times the size of any other activation, so it never leaves the chip. The backward pass
+needs only a bit for each unit, and the update computes it again.
 """
-
-from typing import Any
 
 import triton
 import triton.language as tl
-from torch import Tensor
 
-from raysweep.engine import packing
 from raysweep.engine.fused import norm
 from raysweep.engine.fused.adamw import update_matrix, update_vector
-from raysweep.engine.fused.norm import end_block, end_block_backward, end_vectors, output_seeds
+from raysweep.engine.fused.masks import ACROSS, DOWN, INSIDE, drop, power, powers, row_seeds, tile_seed
 from raysweep.engine.fused.tiles import (
+    D_BRANCH,
+    INPUT,
     TILE,
     Batch,
     Models,
     Place,
-    column_seeds,
+    Saved,
+    Tile,
     grid,
-    kept,
-    locate,
-    matrix_row,
-    row_seeds,
-    tile_seed,
+    if_set,
+    only,
+    plane,
+    prefetch,
+    put,
+    rounded,
+    start,
     vector,
+    widened,
 )
-from raysweep.engine.fused.workspace import Launch, Workspace, pieces
-from raysweep.engine.layout import Block, round_up
 
 
 @triton.jit
-def _row_keys(
-    batch: Batch, place: Place, slot: tl.tensor, row: tl.tensor, ROWS: tl.constexpr, ADAPTER: tl.constexpr
-) -> tl.tensor:
-    """What decides, with a unit's key, whether a row may use the unit: its language, or its dropout seed."""
-    if ADAPTER:
-        return tl.load(batch.language + row + tl.arange(0, ROWS))
-    return row_seeds(batch, slot, place.salt, row, ROWS)
+def _by_thread(x: tl.tensor) -> tl.tensor:
+    """A product's row as the tensor cores hand it out: in pairs, to four threads in turn."""
+    return tl.reshape(x, (TILE, x.shape[1] // 8, 4, 2))
 
 
 @triton.jit
-def _unit_keys(batch: Batch, unit: tl.tensor, UNITS: tl.constexpr, ADAPTER: tl.constexpr) -> tl.tensor:
-    if ADAPTER:
-        return (unit + tl.arange(0, UNITS)) // ADAPTER
-    return column_seeds(batch, unit, UNITS)
+def _bits(UNITS: tl.constexpr) -> tl.tensor:
+    """Each unit's bit in its thread's word."""
+    return 1 << (2 * tl.arange(0, UNITS // 8)[None, :, None, None] + tl.arange(0, 2)[None, None, None, :])
 
 
 @triton.jit
-def _open(batch: Batch, down: tl.tensor, across: tl.tensor, ADAPTER: tl.constexpr) -> tl.tensor:
-    if ADAPTER:
-        return down[:, None] == across[None, :]
-    return kept(batch, down, across)
+def _words(saved: Saved, place: Place, tile: Tile, word: tl.tensor) -> tl.tensor:
+    first = start(saved.firing, (place.block * saved.rows + tile.row) // TILE * saved.words + word, 4 * TILE)
+    return first + grid(TILE, 4, 4)
 
 
 @triton.jit
-def feedforward_forward(
+def forward(
     batch: Batch,
     models: Models,
+    saved: Saved,
     place: Place,
-    matrices: tl.tensor_descriptor,  # pieces [UNITS, WIDTH]
-    xs: tl.tensor_descriptor,  # this and the next two: pieces [ROWS, WIDTH]
-    ys: tl.tensor_descriptor,
-    standards: tl.tensor_descriptor,
-    precisions: tl.tensor,
-    units: int,
-    WIDTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    UNITS: tl.constexpr,
-    STAGES: tl.constexpr,
+    tile: Tile,
+    pieces: tl.tensor_descriptor,
+    x: tl.tensor,
     ADAPTER: tl.constexpr,  # the units of one language; 0 in a feed-forward block
-) -> None:
-    row, slot = locate(batch, ROWS)
-    if slot < 0:
-        return
-    inner, outer = matrix_row(models, slot, place.inner, WIDTH), matrix_row(models, slot, place.outer, WIDTH)
-    keys = _row_keys(batch, place, slot, row, ROWS, ADAPTER)
-    vectors, last_seeds = end_vectors(models, place, slot, WIDTH), output_seeds(batch, place, slot, row, ROWS)
-    x = xs.load([row, 0])
-    branch = tl.zeros((ROWS, WIDTH), tl.float32)
-    for unit in tl.range(0, units, UNITS, num_stages=STAGES):
-        hidden = tl.dot(x, matrices.load([inner + unit, 0]).T)
-        hidden = tl.maximum(hidden + vector(models, slot, place.inner_bias + unit, UNITS)[None, :], 0.0)
-        if ADAPTER or standards is not None:
-            hidden = tl.where(
-                _open(batch, keys, _unit_keys(batch, unit, UNITS, ADAPTER), ADAPTER), hidden, 0.0
-            )
-        branch = tl.dot(hidden.to(x.dtype), matrices.load([outer + unit, 0]), branch)
-    if ADAPTER:
-        ys.store([row, 0], (x + branch).to(x.dtype))
-    else:
-        if standards is not None:
-            branch *= batch.scale
-        end_block(batch, vectors, last_seeds, row, x, branch, ys, standards, precisions)
-
-
-@triton.jit
-def feedforward_backward(
-    batch: Batch,
-    models: Models,
-    place: Place,
-    matrices: tl.tensor_descriptor,
-    xs: tl.tensor_descriptor,
-    gradients: tl.tensor,
-    standards: tl.tensor,
-    precisions: tl.tensor,
-    sums: tl.tensor,
-    d_branches: tl.tensor_descriptor,
-    dxs: tl.tensor_descriptor,
-    units: int,
-    WIDTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    UNITS: tl.constexpr,
-    STAGES: tl.constexpr,
-    ADAPTER: tl.constexpr,
-) -> None:
-    row, slot = locate(batch, ROWS)
-    if slot < 0:
-        return
-    inner, outer = matrix_row(models, slot, place.inner, WIDTH), matrix_row(models, slot, place.outer, WIDTH)
-    keys = _row_keys(batch, place, slot, row, ROWS, ADAPTER)
-    if ADAPTER:
-        d_branch = tl.load(gradients + row.to(tl.int64) * WIDTH + grid(ROWS, WIDTH, WIDTH))
-        dx = d_branch.to(tl.float32)
-    else:
-        dx, d_branch = end_block_backward(
-            batch, models, place, slot, row, gradients, standards, precisions, sums, ROWS, WIDTH
-        )
-        # The hidden layer's dropout scale is a factor of every later use of this gradient.
-        d_branch = (d_branch * batch.scale).to(xs.dtype)
-    d_branches.store([row, 0], d_branch)
-    x = xs.load([row, 0])
-    for unit in tl.range(0, units, UNITS, num_stages=STAGES):
-        inner_piece = matrices.load([inner + unit, 0])
-        hidden = tl.dot(x, inner_piece.T)
-        d_hidden = tl.dot(d_branch, matrices.load([outer + unit, 0]).T)
-        firing = hidden > -vector(models, slot, place.inner_bias + unit, UNITS)[None, :]
-        firing &= _open(batch, keys, _unit_keys(batch, unit, UNITS, ADAPTER), ADAPTER)
-        dx = tl.dot(tl.where(firing, d_hidden, 0.0).to(x.dtype), inner_piece, dx)
-    dxs.store([row, 0], dx.to(x.dtype))
-
-
-@triton.jit
-def feedforward_update(
-    batch: Batch,
-    models: Models,
-    place: Place,
-    matrices: tl.tensor_descriptor,
-    xs: tl.tensor_descriptor,  # this and the next: pieces [TILE, WIDTH]
-    d_branches: tl.tensor_descriptor,
-    WIDTH: tl.constexpr,
-    UNITS: tl.constexpr,
-    ADAPTER: tl.constexpr,
-) -> None:
-    """Both matrices' rows for UNITS units. The hidden layer is transposed, to feed the products from registers."""
-    unit, slot = tl.program_id(0) * UNITS, tl.program_id(1)
-    tiles = tl.load(batch.tiles + slot)
-    if tiles == 0:
-        return
-    inner = matrices.load([matrix_row(models, slot, place.inner, WIDTH) + unit, 0])
-    outer = matrices.load([matrix_row(models, slot, place.outer, WIDTH) + unit, 0])
-    bias = vector(models, slot, place.inner_bias + unit, UNITS)
-    unit_keys, row_noise = _unit_keys(batch, unit, UNITS, ADAPTER), tl.load(batch.noise + tl.arange(0, TILE))
-    d_inner = tl.zeros((UNITS, WIDTH), tl.float32)
-    d_outer = tl.zeros((UNITS, WIDTH), tl.float32)
-    d_bias = tl.zeros((UNITS,), tl.float32)
-    for tile in range(tiles):
-        row = slot * batch.slot_rows + tile * TILE
-        x, d_branch = xs.load([row, 0]), d_branches.load([row, 0])
-        hidden = tl.dot(inner, x.T) + bias[:, None]
-        d_hidden = tl.dot(outer, d_branch.T)
-        if ADAPTER:
-            firing = _open(batch, unit_keys, _row_keys(batch, place, slot, row, TILE, ADAPTER), ADAPTER)
-        else:
-            firing = kept(batch, unit_keys * tile_seed(batch, slot, place.salt, tile), row_noise)
-        firing &= hidden > 0
-        d_outer = tl.dot(tl.where(firing, hidden, 0.0).to(x.dtype), d_branch, d_outer)
-        d_hidden = tl.where(firing, d_hidden, 0.0)
-        d_inner = tl.dot(d_hidden.to(x.dtype), x, d_inner)
-        d_bias += tl.sum(d_hidden, 1)
-    update_matrix(models, slot, place.inner + unit * WIDTH, d_inner, WIDTH)
-    update_matrix(models, slot, place.outer + unit * WIDTH, d_outer, WIDTH)
-    update_vector(models, slot, place.inner_bias + unit, d_bias)
-
-
-def _shared(space: Workspace, block: Block, kernel: Any, x: Tensor) -> tuple[int, int, dict[str, Any]]:
-    """A kernel's rows a program, the units that it must cover, and the arguments that all three take."""
-    options = space.options(kernel)
-    rows, step = options.get("ROWS", packing.TILE), options["UNITS"]
-    adapter = space.layout.settings.adapter if block.kind == "adapter" else 0
-    arguments = {"matrices": space.matrices(step), "xs": pieces(x, rows), "ADAPTER": adapter}
-    return rows, round_up(space.layout.units(block), step), arguments
-
-
-def forward(space: Workspace, block: Block, x: Tensor, train: bool) -> list[Launch]:
-    rows, units, shared = _shared(space, block, feedforward_forward, x)
-    return [
-        space.over_rows(feedforward_forward, units=units, **shared, **norm.outputs(space, block, rows, train))
-    ]
-
-
-def backward(space: Workspace, block: Block, x: Tensor, gradient: Tensor) -> list[Launch]:
-    d_branch = space.plane("d_branch", block)
-    rows, units, shared = _shared(space, block, feedforward_backward, x)
-    saved = norm.saved(space, block, gradient, rows)
-    back = space.over_rows(
-        feedforward_backward, units=units, d_branches=pieces(d_branch, rows), **shared, **saved
+    TRAIN: tl.constexpr,
+) -> tl.tensor:
+    UNITS: tl.constexpr = pieces.block_shape[0]
+    WIDTH: tl.constexpr = x.shape[1]
+    prefetch(saved, start(models.weight, place.inner_bias, WIDTH), place.units, 1)
+    prefetch(
+        saved,
+        start(models.rounded, place.inner + tile.row // TILE % 16 * (place.units // 8), WIDTH),
+        place.units // 8 * WIDTH,
+        1,
     )
-    rows, units, shared = _shared(space, block, feedforward_update, x)
-    programs = units // space.options(feedforward_update)["UNITS"]
-    place = space.place(block)
-    return [
-        back,
-        space.over_weights(
-            feedforward_update, programs, place=place, d_branches=pieces(d_branch, rows), **shared
-        ),
-    ]
+    if ADAPTER:
+        language = tl.load(batch.language + tile.row + tl.arange(0, TILE))
+    else:
+        loaded, seeds = norm.vectors(models, place, WIDTH), row_seeds(tile.key, place.block, INSIDE)
+    x = rounded(x)
+    if TRAIN:
+        put(saved, plane(saved, place.block, INPUT) + tile.row, 0, x, WIDTH)
+    branch = tl.zeros((TILE, WIDTH), tl.float32)
+    for unit in range(0, place.units, UNITS):
+        bias = vector(models, place.inner_bias, unit, UNITS, WIDTH)[None, :]
+        hidden = tl.dot(x, pieces.load([place.inner + unit, 0]).T) + bias
+        if ADAPTER:
+            hidden = only(language[:, None] == (unit + tl.arange(0, UNITS))[None, :] // ADAPTER, hidden)
+        elif TRAIN:
+            hidden = drop(batch, seeds, hidden)
+            seeds *= power(ACROSS, UNITS)
+        on = only(hidden > 0, 1.0)
+        branch = tl.dot((hidden * on).to(x.dtype), pieces.load([place.outer + unit, 0]), branch)
+        if TRAIN:
+            words = tl.sum(tl.sum(_by_thread(on) * _bits(UNITS), 3), 1)
+            tl.store(_words(saved, place, tile, unit // UNITS), words.to(tl.int32))
+    if ADAPTER:
+        return widened(x) + branch
+    return norm.end_block(batch, models, saved, place, tile, loaded, x, branch, TRAIN)
+
+
+@triton.jit
+def backward(
+    batch: Batch,
+    models: Models,
+    saved: Saved,
+    place: Place,
+    tile: Tile,
+    tiles: tl.tensor_descriptor,
+    pieces: tl.tensor_descriptor,
+    dy: tl.tensor,
+    ADAPTER: tl.constexpr,
+    STAGES: tl.constexpr,
+) -> tl.tensor:
+    UNITS: tl.constexpr = pieces.block_shape[0]
+    WIDTH: tl.constexpr = dy.shape[1]
+    prefetch(
+        saved,
+        start(models.rounded, place.inner + tile.row // TILE % 16 * (place.units // 8), WIDTH),
+        place.units // 8 * WIDTH,
+        64,
+    )
+    prefetch(
+        saved,
+        start(saved.firing, (place.block * saved.rows + tile.row) // TILE * saved.words, 4 * TILE),
+        saved.words * 4 * TILE,
+        2,
+    )
+    if ADAPTER:
+        dx, d_branch = dy, dy.to(pieces.dtype)
+        put(saved, plane(saved, place.block, D_BRANCH) + tile.row, 0, d_branch, WIDTH)
+    else:
+        dx, d_branch = norm.backward(batch, models, saved, place, tile, tiles, dy, True)
+    for unit in tl.range(0, place.units, UNITS, num_stages=STAGES):
+        norm.expect(saved, place.block - 1, tile, unit == place.units - 2 * UNITS, WIDTH)
+        words = tl.load(_words(saved, place, tile, unit // UNITS))
+        d_hidden = _by_thread(tl.dot(d_branch, pieces.load([place.outer + unit, 0]).T))
+        d_hidden = if_set(words.to(tl.int32)[:, None, :, None], _bits(UNITS), d_hidden, 0.0)
+        dx = tl.dot(
+            tl.reshape(d_hidden, (TILE, UNITS)).to(pieces.dtype), pieces.load([place.inner + unit, 0]), dx
+        )
+    return dx
+
+
+@triton.jit
+def update(
+    batch: Batch,
+    models: Models,
+    saved: Saved,
+    place: Place,
+    slot: tl.tensor,
+    unit: tl.tensor,
+    pieces: tl.tensor_descriptor,
+    strips: tl.tensor_descriptor,
+    ADAPTER: tl.constexpr,
+    STAGES: tl.constexpr,
+) -> None:
+    """Both matrices' lines for some units. The hidden layer is transposed, to feed products from registers."""
+    UNITS: tl.constexpr = pieces.block_shape[0]
+    ROWS: tl.constexpr = strips.block_shape[0]
+    WIDTH: tl.constexpr = strips.block_shape[1]
+    units, first = unit + tl.arange(0, UNITS), slot * batch.slot_rows
+    bias, key = vector(models, place.inner_bias, unit, UNITS, WIDTH)[:, None], tl.load(batch.key + slot)
+    if not ADAPTER:
+        unit_steps = powers(ACROSS, units, -1)
+    inner, outer = pieces.load([place.inner + unit, 0]), pieces.load([place.outer + unit, 0])
+    inputs, d_branches = plane(saved, place.block, INPUT) + first, plane(saved, place.block, D_BRANCH) + first
+    d_inner, d_outer = tl.zeros((UNITS, WIDTH), tl.float32), tl.zeros((UNITS, WIDTH), tl.float32)
+    d_bias = tl.zeros((UNITS,), tl.float32)
+    rows = tl.load(batch.tiles + slot) * TILE
+    for row in tl.range(0, rows, ROWS, num_stages=STAGES):
+        now = (row + 4 * TILE < rows) & (row // ROWS % 8 == unit // UNITS % 8)
+        prefetch(saved, start(saved.planes, inputs + row + 4 * TILE, WIDTH), now * ROWS * WIDTH, 128)
+        prefetch(saved, start(saved.planes, d_branches + row + 4 * TILE, WIDTH), now * ROWS * WIDTH, 128)
+        x, d_branch = strips.load([inputs + row, 0]), strips.load([d_branches + row, 0])
+        hidden = tl.dot(inner, x.T) + bias
+        if ADAPTER:
+            hidden = only(
+                units[:, None] // ADAPTER
+                == tl.load(batch.language + first + row + tl.arange(0, ROWS))[None, :],
+                hidden,
+            )
+        else:
+            seed = tile_seed(key + row // TILE, place.block, INSIDE) * tl.where(
+                row == row // TILE * TILE, 1, power(DOWN, TILE // 2)
+            )
+            hidden = drop(batch, seed * unit_steps, hidden, DOWN)
+        on = only(hidden > 0, 1.0)
+        hidden, d_hidden = (hidden * on).to(x.dtype), tl.dot(outer, d_branch.T) * on
+        d_bias += tl.sum(d_hidden, 1)
+        d_hidden = d_hidden.to(x.dtype)
+        d_outer = tl.dot(hidden, d_branch, d_outer)
+        d_inner = tl.dot(d_hidden, x, d_inner)
+    update_matrix(models, saved, slot, place.inner + unit, d_inner)
+    update_matrix(models, saved, slot, place.outer + unit, d_outer)
+    update_vector(models, slot, place.inner_bias, unit, d_bias, WIDTH)

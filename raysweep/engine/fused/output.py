@@ -1,174 +1,136 @@
-"""The output layer with its loss. Logits are formed UNITS characters at a time and never stored."""
+"""The output layer with its loss. Logits are formed a few characters at a time and never stored."""
 
-from typing import Any
-
-import torch
 import triton
 import triton.language as tl
-from torch import Tensor
 
 from raysweep.data import vocabulary
-from raysweep.engine import packing
 from raysweep.engine.fused.adamw import update_matrix, update_vector
-from raysweep.engine.fused.tiles import LOG2_E, TILE, Batch, Models, Place, locate, matrix_row, vector
-from raysweep.engine.fused.workspace import Launch, Workspace, pieces
-from raysweep.engine.layout import Block
+from raysweep.engine.fused.tiles import (
+    D_OUTPUT,
+    LOG2_E,
+    OUTPUT,
+    TILE,
+    Batch,
+    Models,
+    Saved,
+    locate,
+    only,
+    plane,
+    put,
+    vector,
+)
 
 _PAD, _END = tl.constexpr(vocabulary.PAD), tl.constexpr(vocabulary.END)
 
 
 @triton.jit
 def _bias(
-    models: Models, place: Place, slot: tl.tensor, unit: tl.tensor, first: int, last: int, UNITS: tl.constexpr
+    models: Models, slot: tl.tensor, unit: tl.tensor, first: int, pieces: tl.tensor_descriptor
 ) -> tl.tensor:
-    """The biases from `unit` on. Characters outside first..last get no probability."""
+    """The biases from `unit` on. Characters before `first`, and the padding, get no probability."""
+    UNITS: tl.constexpr = pieces.block_shape[0]
     character = unit + tl.arange(0, UNITS)
-    bias = vector(models, slot, place.inner_bias + unit, UNITS)
-    return tl.where((character >= first) & (character < last), bias, float("-inf"))
+    bias = vector(models, slot * models.lines + models.output_bias, unit, UNITS, pieces.block_shape[1])
+    return tl.where((character >= first) & (character < models.characters), bias, float("-inf"))
 
 
-@triton.jit(do_not_specialize=["characters"])
+@triton.jit
 def output_score(
     batch: Batch,
     models: Models,
-    place: Place,
-    matrices: tl.tensor_descriptor,  # pieces [UNITS, WIDTH]
-    xs: tl.tensor_descriptor,  # pieces [ROWS, WIDTH]
+    saved: Saved,
+    tiles: tl.tensor_descriptor,
+    pieces: tl.tensor_descriptor,
     mistakes: tl.tensor,  # [rows]
-    characters: int,
-    WIDTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    UNITS: tl.constexpr,
+    decoder_end: int,
 ) -> None:
-    row, slot = locate(batch, ROWS)
-    if slot < 0:
+    UNITS: tl.constexpr = pieces.block_shape[0]
+    tile = locate(batch)
+    if tile.slot < 0:
         return
-    rows, matrix = row + tl.arange(0, ROWS), matrix_row(models, slot, place.inner, WIDTH)
-    x = xs.load([row, 0])
-    top, choice = tl.full((ROWS,), float("-inf"), tl.float32), tl.zeros((ROWS,), tl.int32)
-    for unit in range(0, characters, UNITS):
-        logits = tl.dot(x, matrices.load([matrix + unit, 0]).T)
-        logits += _bias(models, place, slot, unit, _END, characters, UNITS)[None, :]
-        best, where = tl.max(logits, 1, return_indices=True)
+    rows, matrix = tile.row + tl.arange(0, TILE), tile.slot * models.lines + models.output
+    x = tiles.load([plane(saved, decoder_end, OUTPUT) + tile.row, 0])
+    top, choice = tl.full((TILE,), float("-inf"), tl.float32), tl.zeros((TILE,), tl.int32)
+    for unit in range(0, models.characters, UNITS):
+        bias = _bias(models, tile.slot, unit, _END, pieces)[None, :]
+        best, where = tl.max(tl.dot(x, pieces.load([matrix + unit, 0]).T) + bias, 1, return_indices=True)
         choice = tl.where(best > top, unit + where, choice)
         top = tl.maximum(top, best)
     target = tl.load(batch.target + rows)
     tl.store(mistakes + rows, (choice != target) & (target != _PAD))
 
 
-@triton.jit(do_not_specialize=["characters"])
+@triton.jit
 def output_loss(
     batch: Batch,
     models: Models,
-    place: Place,
-    matrices: tl.tensor_descriptor,
-    xs: tl.tensor_descriptor,
-    dxs: tl.tensor_descriptor,
-    normalizers: tl.tensor,  # [rows]: log2 of the softmax's denominator; infinite in a row with no target
+    saved: Saved,
+    tiles: tl.tensor_descriptor,
+    pieces: tl.tensor_descriptor,
     losses: tl.tensor,  # [tiles]
-    characters: int,
-    WIDTH: tl.constexpr,
-    ROWS: tl.constexpr,
-    UNITS: tl.constexpr,
+    decoder_end: int,
 ) -> None:
-    """The loss and the gradient of x: one pass for the softmax's denominator, and one that uses it."""
-    row, slot = locate(batch, ROWS)
-    if slot < 0:
+    """The loss, and the gradient of x: the expected line of the matrix, less the target's."""
+    UNITS: tl.constexpr = pieces.block_shape[0]
+    WIDTH: tl.constexpr = pieces.block_shape[1]
+    tile = locate(batch)
+    if tile.slot < 0:
         return
-    rows, matrix = row + tl.arange(0, ROWS), matrix_row(models, slot, place.inner, WIDTH)
-    target, weight = tl.load(batch.target + rows), tl.load(batch.loss_weight + slot)
-    target = tl.where(target == _PAD, -1, target)
-    x = xs.load([row, 0])
-    top = tl.full((ROWS,), float("-inf"), tl.float32)
-    total, gold = tl.zeros((ROWS,), tl.float32), tl.zeros((ROWS,), tl.float32)
-    for unit in range(0, characters, UNITS):
-        bias = _bias(models, place, slot, unit, 0, characters, UNITS) * LOG2_E
-        logits = tl.dot(x, matrices.load([matrix + unit, 0]).T) * LOG2_E + bias[None, :]
+    rows, matrix = tile.row + tl.arange(0, TILE), tile.slot * models.lines + models.output
+    target, weight = tl.load(batch.target + rows), tl.load(batch.loss_weight + tile.slot)
+    x = tiles.load([plane(saved, decoder_end, OUTPUT) + tile.row, 0])
+    # The target stays out of the sums, lest a near-certain one drown the others' share in rounding.
+    top, gold = tl.full((TILE,), -1e30, tl.float32), tl.zeros((TILE,), tl.float32)
+    others, dx = tl.zeros((TILE,), tl.float32), tl.zeros((TILE, WIDTH), tl.float32)
+    for unit in range(0, models.characters, UNITS):
+        bias = _bias(models, tile.slot, unit, 0, pieces) * LOG2_E
+        piece = pieces.load([matrix + unit, 0])
+        logits = tl.dot(x, piece.T) * LOG2_E + bias[None, :]
+        right = (target - unit)[:, None] == tl.arange(0, UNITS)[None, :]
+        gold += tl.sum(tl.where(right, logits, 0.0), 1)
         new_top = tl.maximum(top, tl.max(logits, 1))
-        total = total * tl.exp2(top - new_top) + tl.sum(tl.exp2(logits - new_top[:, None]), 1)
-        top = new_top
-        gold += tl.sum(tl.where((target - unit)[:, None] == tl.arange(0, UNITS)[None, :], logits, 0.0), 1)
-    normalizer = tl.where(target >= 0, top + tl.log2(total), float("inf"))
-    tl.store(normalizers + rows, normalizer)
-    loss = tl.where(target >= 0, normalizer - gold, 0.0) * (weight / LOG2_E)
-    tl.store(
-        losses + row // TILE + tl.arange(0, ROWS // TILE), tl.sum(tl.reshape(loss, (ROWS // TILE, TILE)), 1)
+        shrink, shares = tl.exp2(top - new_top), only(~right, tl.exp2(logits - new_top[:, None]))
+        top, others = new_top, others * shrink + tl.sum(shares, 1)
+        dx = tl.dot(shares.to(x.dtype), piece, dx * shrink[:, None])
+    total = others + tl.exp2(gold - top)
+    normalizer = top + tl.log2(total)
+    weight = tl.where(target == _PAD, 0.0, weight)
+    tl.store(saved.normalizers + rows, tl.where(target == _PAD, float("inf"), normalizer))
+    tl.store(losses + tile.row // TILE, tl.sum((normalizer - gold) * weight) / LOG2_E)
+    line = tl.load(
+        models.rounded + (matrix + target).to(tl.int64)[:, None] * WIDTH + tl.arange(0, WIDTH)[None, :]
     )
-
-    dx = tl.zeros((ROWS, WIDTH), tl.float32)
-    for unit in range(0, characters, UNITS):
-        piece = matrices.load([matrix + unit, 0])
-        bias = _bias(models, place, slot, unit, 0, characters, UNITS) * LOG2_E
-        chance = tl.exp2(tl.dot(x, piece.T) * LOG2_E + bias[None, :] - normalizer[:, None])
-        d_logits = tl.where((target - unit)[:, None] == tl.arange(0, UNITS)[None, :], chance - 1, chance)
-        dx = tl.dot(d_logits.to(x.dtype), piece, dx)
-    dxs.store([row, 0], (dx * weight).to(x.dtype))
+    dx = (dx - others[:, None] * line) * (weight / total)[:, None]
+    put(saved, plane(saved, decoder_end, D_OUTPUT) + tile.row, 0, dx, WIDTH)
 
 
-@triton.jit(do_not_specialize=["characters"])
-def output_update(
+@triton.jit
+def update(
     batch: Batch,
     models: Models,
-    place: Place,
-    matrices: tl.tensor_descriptor,
-    xs: tl.tensor_descriptor,  # pieces [TILE, WIDTH]
-    normalizers: tl.tensor,
-    characters: int,
-    WIDTH: tl.constexpr,
-    UNITS: tl.constexpr,
+    saved: Saved,
+    slot: tl.tensor,
+    unit: tl.tensor,
+    decoder_end: tl.tensor,
+    pieces: tl.tensor_descriptor,
+    strips: tl.tensor_descriptor,
 ) -> None:
-    unit, slot = tl.program_id(0) * UNITS, tl.program_id(1)
-    tiles = tl.load(batch.tiles + slot)
-    if tiles == 0:
-        return
-    piece = matrices.load([matrix_row(models, slot, place.inner, WIDTH) + unit, 0])
-    bias = _bias(models, place, slot, unit, 0, characters, UNITS) * LOG2_E
+    UNITS: tl.constexpr = pieces.block_shape[0]
+    ROWS: tl.constexpr = strips.block_shape[0]
+    WIDTH: tl.constexpr = strips.block_shape[1]
+    line, first = slot * models.lines + models.output + unit, slot * batch.slot_rows
+    bias = _bias(models, slot, unit, 0, pieces) * LOG2_E
+    piece = pieces.load([line, 0])
     character = unit + tl.arange(0, UNITS)
     character = tl.where(character == _PAD, -1, character)
     d_matrix, d_bias = tl.zeros((UNITS, WIDTH), tl.float32), tl.zeros((UNITS,), tl.float32)
-    for tile in range(tiles):
-        row = slot * batch.slot_rows + tile * TILE
-        rows = row + tl.arange(0, TILE)[None, :]
-        x = xs.load([row, 0])
-        chance = tl.exp2(tl.dot(piece, x.T) * LOG2_E + bias[:, None] - tl.load(normalizers + rows))
+    for row in range(first, first + tl.load(batch.tiles + slot) * TILE, ROWS):
+        rows = row + tl.arange(0, ROWS)[None, :]
+        x = strips.load([plane(saved, decoder_end, OUTPUT) + row, 0])
+        chance = tl.exp2(tl.dot(piece, x.T) * LOG2_E + bias[:, None] - tl.load(saved.normalizers + rows))
         d_logits = tl.where(tl.load(batch.target + rows) == character[:, None], chance - 1, chance)
         d_matrix = tl.dot(d_logits.to(x.dtype), x, d_matrix)
         d_bias += tl.sum(d_logits, 1)
     weight = tl.load(batch.loss_weight + slot)
-    update_matrix(models, slot, place.inner + unit * WIDTH, d_matrix * weight, WIDTH)
-    update_vector(models, slot, place.inner_bias + unit, d_bias * weight)
-
-
-def _shared(space: Workspace, kernel: Any) -> dict[str, Any]:
-    layout, options = space.layout, space.options(kernel)
-    return {
-        "place": space.place(Block("norm", 0, inner="output.")),
-        "matrices": space.matrices(options["UNITS"]),
-        "xs": pieces(space.plane("y", layout.decoder[-1]), options.get("ROWS", packing.TILE)),
-        "characters": len(layout.vocabulary),
-    }
-
-
-def mistakes(space: Workspace) -> Tensor:
-    return space.column("mistakes", dtype=torch.bool)
-
-
-def losses(space: Workspace) -> Tensor:
-    """[slots, tiles]. An unused tile's entry is stale."""
-    return space.column("losses")[: space.now.owner.numel()].view(space.slots, -1)
-
-
-def score(space: Workspace) -> list[Launch]:
-    return [space.over_rows(output_score, mistakes=mistakes(space), **_shared(space, output_score))]
-
-
-def backward(space: Workspace) -> list[Launch]:
-    normalizers = space.column("normalizer")
-    dxs = pieces(space.plane("d_target"), space.options(output_loss)["ROWS"])
-    programs = triton.cdiv(len(space.layout.vocabulary), space.options(output_update)["UNITS"])
-    return [
-        space.over_rows(
-            output_loss, dxs=dxs, normalizers=normalizers, losses=losses(space), **_shared(space, output_loss)
-        ),
-        space.over_weights(output_update, programs, normalizers=normalizers, **_shared(space, output_update)),
-    ]
+    update_matrix(models, saved, slot, line, d_matrix * weight)
+    update_vector(models, slot, slot * models.lines + models.output_bias, unit, d_bias * weight, WIDTH)

@@ -1,57 +1,137 @@
 """The launches of a training step and of a scoring pass, in order."""
 
-import os
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
-import triton
-from torch import Tensor
+import torch
+from triton.tools.tensor_descriptor import TensorDescriptor
 
-from raysweep.engine.fused import attention, embedding, feedforward, norm, output
-from raysweep.engine.fused.workspace import Launch, Workspace
-from raysweep.engine.layout import Block
-
-_KERNELS = {
-    "encoder": attention,
-    "causal": attention,
-    "cross": attention,
-    "feedforward": feedforward,
-    "adapter": feedforward,
-    "norm": norm,
-}
+from raysweep.engine.fused import output, stacks, update
+from raysweep.engine.fused.tiles import Place
+from raysweep.engine.fused.workspace import Workspace
+from raysweep.engine.layout import Block, Layout, round_up
+from raysweep.engine.packing import TILE
 
 
-def _input(space: Workspace, block: Block) -> Tensor:
-    layout = space.layout
-    if block in (layout.encoder[0], layout.decoder[0]):
-        return space.plane("source" if block in layout.encoder else "target")
-    return space.plane("y", layout.blocks[block.index - 1])
+class Launch(NamedTuple):
+    kernel: Any
+    grid: tuple[int, ...]
+    arguments: dict[str, Any]
 
-
-def _forward(space: Workspace, train: bool) -> list[Launch]:
-    launches = embedding.forward(space)
-    for block in space.layout.blocks:
-        launches += _KERNELS[block.kind].forward(space, block, _input(space, block), train)
-    return launches
+    def __call__(self) -> None:
+        self.kernel[self.grid](**self.arguments)
 
 
 def scoring(space: Workspace) -> list[Launch]:
-    return _forward(space, train=False) + output.score(space)
+    grid = (space.slots * space.slot_rows // TILE,)
+    stages = space.settings.loss_stages
+    return [*_forward(space, grid, False), _launch(space, output.output_score, grid, num_stages=stages)]
 
 
-def training(space: Workspace) -> list[Launch]:
-    """Each stack has one plane of gradients, which every block's backward kernel rewrites in place."""
-    launches = _forward(space, train=True) + output.backward(space)
-    for block in reversed(space.layout.blocks):
-        gradient = space.plane("d_source" if block in space.layout.encoder else "d_target")
-        launches += _KERNELS[block.kind].backward(space, block, _input(space, block), gradient)
-    return launches + norm.update(space) + embedding.update(space)
+def training(space: Workspace, slots: int) -> list[Launch]:
+    """A step of the first `slots` slots."""
+    layout, settings, grid = space.layout, space.settings, (slots * space.slot_rows // TILE,)
+    backward = [
+        _launch(
+            space,
+            stacks.stack_backward,
+            grid,
+            stack=_stack(space, blocks),
+            decoder=_stack(space, layout.decoder),
+            STAGES=settings.feedforward_stages,
+            MEMORY_STAGES=settings.memory_stages,
+            num_stages=settings.backward_stages,
+            maxnreg=settings.regs,
+        )
+        for blocks in (layout.decoder, layout.encoder)
+    ]
+    loss = _launch(space, output.output_loss, grid, num_stages=settings.loss_stages)
+    return [*_forward(space, grid, True), loss, *backward, _update(space, slots)]
 
 
-def compile_all(launches: Iterable[Launch]) -> list[Any]:
-    """Compile side by side what Triton's cache lacks, and return each launch's compiled kernel."""
-    launches = list(launches)
-    with ThreadPoolExecutor(os.cpu_count()) as pool, triton.AsyncCompileMode(pool):
-        kernels = [launch.kernel.warmup(grid=launch.grid, **launch.arguments) for launch in launches]
-    return [kernel.result() if hasattr(kernel, "result") else kernel for kernel in kernels]
+def _forward(space: Workspace, grid: tuple[int], train: bool) -> list[Launch]:
+    stages = space.settings.forward_stages
+    return [
+        _launch(
+            space,
+            stacks.stack_forward,
+            grid,
+            stack=_stack(space, blocks),
+            TRAIN=train,
+            num_stages=stages,
+            maxnreg=space.settings.regs,
+        )
+        for blocks in (space.layout.encoder, space.layout.decoder)
+    ]
+
+
+def _update(space: Workspace, slots: int) -> Launch:
+    layout, settings, planes = space.layout, space.settings, space.saved.planes
+    places = {block: _place(layout, block, settings.update_units) for block in layout.blocks}
+    jobs = update.jobs(layout, places, settings.update_units, settings.attention_units)
+    return _launch(
+        space,
+        update.update,
+        (len(jobs), slots),
+        table=torch.tensor(jobs, dtype=torch.int32, device=planes.device),
+        pieces=_window(space.models.rounded, settings.update_units),
+        strips=_window(planes, settings.update_rows),
+        lefts=_window(planes, settings.attention_rows, settings.attention_units),
+        rights=_window(planes, settings.attention_rows),
+        STAGES=settings.update_stages,
+        ATTENTION_STAGES=settings.attention_stages,
+        num_stages=settings.update_stages,
+        num_warps=settings.update_warps,
+    )
+
+
+def _launch(space: Workspace, kernel: Any, grid: tuple[int, ...], **own: Any) -> Launch:
+    """Gives a kernel its own arguments, and those of the common ones that it names."""
+    layout, planes, matrices = space.layout, space.saved.planes, space.models.rounded
+    head = layout.width // layout.settings.heads
+    common = {
+        "batch": space.batch,
+        "models": space.models,
+        "saved": space.saved,
+        "losses": space.losses,
+        "mistakes": space.mistakes,
+        "encoder_end": layout.encoder[-1].index,
+        "decoder_end": layout.decoder[-1].index,
+        "tiles": _window(planes, TILE),
+        "slices": _window(planes, TILE, head),
+        "heads": _window(matrices, head),
+        "pieces": _window(matrices, space.settings.units),
+        "ADAPTER": layout.settings.adapter or 0,
+    }
+    named = {name: value for name, value in common.items() if name in kernel.arg_names}
+    return Launch(kernel, grid, {**named, "num_warps": space.settings.warps, **own})
+
+
+def _window(lines: torch.Tensor, rows: int, columns: int | None = None) -> TensorDescriptor:
+    """Reads a piece of this size from anywhere; on Hopper and later, through the copy engine."""
+    return TensorDescriptor.from_tensor(lines, [rows, columns or lines.shape[1]])
+
+
+def _place(layout: Layout, block: Block, piece: int) -> Place:
+    names = [
+        prefix + part for prefix in (block.inner, block.outer, block.norm) for part in ("weight", "bias")
+    ]
+    lines = [layout.line(name) if name in layout.parameters else 0 for name in names]
+    return Place(block.index, round_up(layout.units(block), piece) if block.inner else 0, *lines)
+
+
+def _stack(space: Workspace, blocks: list[Block]) -> stacks.Stack:
+    layout, layers = space.layout, space.layout.settings.layers
+    first: dict[str, Any] = {
+        block.kind: _place(layout, block, space.settings.units) for block in reversed(blocks)
+    }
+    attention, end = first[blocks[0].kind], first["norm"]
+    return stacks.Stack(
+        attention,
+        first.get("cross"),
+        first["feedforward"],
+        first.get("adapter"),
+        end,
+        layers,
+        blocks=(end.block - attention.block) // layers,
+        lines=(end.gain - attention.inner) // layers,
+    )

@@ -1,23 +1,26 @@
 """Launch settings."""
 
+from typing import NamedTuple
+
+
+class Settings(NamedTuple):
+    X: int = 0
+    warps: int = 4
+    units: int = 64
+    forward_stages: int = 3
+    backward_stages: int = 2
+    feedforward_stages: int = 3
+    memory_stages: int = 6
+    loss_stages: int = 3
+    update_warps: int = 4
+    update_units: int = 64
+    update_rows: int = 32
+    update_stages: int = 4
+    attention_units: int = 128
+    attention_rows: int = 64
+    attention_stages: int = 3
+    regs: int | None = None
+
 
 def launch_settings(width, capability):
-    u = min(width, 128)
-    return {
-        "x": {"save": 1},
-        "embedding_forward": {"num_warps": 8},
-        "embedding_update": {"UNITS": 64, "num_warps": 4, "num_stages": 3},
-        "attention_forward": {"num_warps": 4, "num_stages": 2},
-        "attention_backward": {"SPLIT": 0, "num_warps": 4, "num_stages": 2},
-        "linear_backward": {"ROWS": 128, "UNITS": 64, "num_warps": 8, "num_stages": 2},
-        "linear_update": {"UNITS": u, "num_warps": u // 16, "num_stages": 3},
-        "feedforward_forward": {"ROWS": 64, "UNITS": 32, "num_warps": 4, "num_stages": 3},
-        "feedforward_backward": {"ROWS": 64, "UNITS": 64, "num_warps": 4, "num_stages": 2},
-        "feedforward_update": {"UNITS": 64, "num_warps": 4, "num_stages": 2},
-        "norm_forward": {"num_warps": 4},
-        "norm_backward": {"num_warps": 4},
-        "sums_update": {"num_warps": 4},
-        "output_score": {"ROWS": 128, "UNITS": 64, "num_warps": 8, "num_stages": 2},
-        "output_loss": {"ROWS": 128, "UNITS": 64, "num_warps": 8, "num_stages": 2},
-        "output_update": {"UNITS": 64, "num_warps": 4, "num_stages": 3},
-    }
+    return Settings(attention_units=min(width, 128))

@@ -9,14 +9,16 @@ from torch import Tensor
 
 from raysweep.engine import weights
 from raysweep.engine.feed import Batches
-from raysweep.engine.fused import output, program
-from raysweep.engine.fused.graphs import record, run_beside
-from raysweep.engine.fused.workspace import Launch, Settings, Workspace, inputs
+from raysweep.engine.fused import program
+from raysweep.engine.fused.graphs import record
+from raysweep.engine.fused.program import Launch
+from raysweep.engine.fused.settings import Settings
+from raysweep.engine.fused.workspace import Workspace, inputs
 from raysweep.engine.layout import Layout, round_up
 from raysweep.engine.lexicon import Lexicon
 from raysweep.engine.packing import TILE
 
-_SPAN = 4 * TILE  # no program takes more rows, so slots start at multiples of this
+_SPAN = 8 * TILE  # a slot's room grows by this many rows
 
 
 class FusedStep:
@@ -64,9 +66,8 @@ class FusedStep:
     def mistakes(self, cells: Mapping[int, Tensor]) -> dict[int, Tensor]:
         """All slots' rows are laid end to end and pass through the whole workspace, whoever owns them."""
         space = self.space
-        padded = {slot: F.pad(rows, (0, -len(rows) % _SPAN)) for slot, rows in cells.items()}
-        owners = torch.cat([rows.new_full((len(rows) // TILE,), slot) for slot, rows in padded.items()])
-        queue, size = torch.cat(list(padded.values())), space.now.cells.numel()
+        owners = torch.cat([rows.new_full((len(rows) // TILE,), slot) for slot, rows in cells.items()])
+        queue, size = torch.cat(list(cells.values())), space.now.cells.numel()
         spare = -len(queue) % size
         queue, owners = F.pad(queue, (0, spare)), F.pad(owners, (0, spare // TILE), value=-1)
         found = torch.empty_like(queue, dtype=torch.bool)
@@ -78,14 +79,13 @@ class FusedStep:
             space.now.cells.view(-1).copy_(part)
             space.now.owner.view(-1).copy_(owner)
             replay()
-            result.copy_(output.mistakes(space))
-        parts = found[: len(found) - spare].split([len(rows) for rows in padded.values()])
-        return {slot: part[: len(rows)] for (slot, rows), part in zip(cells.items(), parts, strict=True)}
+            result.copy_(space.mistakes)
+        parts = found[: len(found) - spare].split([len(rows) for rows in cells.values()])
+        return dict(zip(cells, parts, strict=True))
 
     def _graph(self, train: bool, active: int) -> Callable[[], None]:
         if (train, active) not in self._graphs:
-            self.space.active = active
-            launches = program.training(self.space) if train else program.scoring(self.space)
+            launches = program.training(self.space, active) if train else program.scoring(self.space)
             work = partial(self._training_step if train else self._pass, launches)
             self._graphs[train, active] = record(work, launches) if self.state.is_cuda else work
         return self._graphs[train, active]
@@ -93,9 +93,10 @@ class FusedStep:
     def _training_step(self, launches: list[Launch]) -> None:
         torch.index_select(self._queue_buffer, 0, self._cursor, out=self.space.now_buffer)
         self._pass(launches)
-        self._losses.index_copy_(0, self._cursor, output.losses(self.space)[None])
+        self._losses.index_copy_(0, self._cursor, self.space.losses[None])
         self._cursor += 1
 
     def _pass(self, launches: list[Launch]) -> None:
         torch.index_select(self.lexicon.table, 1, self.space.now.cells.view(-1), out=self.space.fields)
-        run_beside(launches, self.lexicon.device)
+        for launch in launches:
+            launch()
