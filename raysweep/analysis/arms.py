@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,7 @@ class Arm:
     @property
     def scored(self) -> list[str]:
         """The languages that have a test ERR."""
-        has_err = ~np.isnan(self.test).all(0)
-        return [language for language, has in zip(self.languages, has_err, strict=True) if has]
+        return list(compress(self.languages, (~np.isnan(self.test)).sum(0)))
 
     def columns(self, languages: Sequence[str]) -> list[int]:
         return [self.languages.index(language) for language in languages]

@@ -55,7 +55,7 @@ def _permutation_test(x: Floats, y: Floats) -> tuple[float, float]:
 
 def _standardize(values: Floats) -> Floats:
     centred = values - values.mean()
-    return centred / np.linalg.norm(centred)
+    return centred / float(np.linalg.norm(centred))
 
 
 def _ranks(values: Floats) -> Floats:

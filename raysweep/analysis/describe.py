@@ -1,6 +1,7 @@
 """One arm's part of summary.json."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -148,7 +149,7 @@ def _frontier_points(frontier: Frontier, arm: Arm, languages: Sequence[str]) -> 
             "high_across_languages": high[level],
             "runs": np.count_nonzero(arm.k == k),
             "borrowed_variance": frontier.borrowed[level].any(),
-            "missing_languages": [languages[column] for column in np.flatnonzero(frontier.n[level] == 0)],
+            "missing_languages": list(compress(languages, frontier.n[level] == 0)),
         }
         for level, k in enumerate(frontier.ks)
     ]

@@ -28,7 +28,7 @@ class Frontier:
         df = np.take_along_axis(self.n, self._donor, 0) - 1
         self.cells = Estimate(self.means, ratio(self._spread, self.n), df)
         # A mean over some of the languages would confound k with who is present.
-        self.complete = (self.n > 0).all(1) & bool(scores.shape[1])
+        self.complete = np.asarray((self.n > 0).all(1)) & bool(scores.shape[1])
 
     @cached_property
     def aggregate(self) -> Estimate:

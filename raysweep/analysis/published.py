@@ -116,5 +116,5 @@ def _side_by_side(arm: Arm, ten: Sequence[str], theirs: Record, context: Context
 
 def _language(described: Record) -> Record:
     frontier = [point for point in described["frontier"] if point["k"] <= LARGEST_K]
-    peak = max(frontier, key=lambda point: point["err"], default={"k": None, "err": None})
+    peak: Record = max(frontier, key=lambda point: point["err"], default={"k": None, "err": None})
     return Published(peak["k"], err_at(frontier, 1), peak["err"], err_at(frontier, LARGEST_K))._asdict()

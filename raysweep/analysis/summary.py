@@ -46,6 +46,7 @@ def summarize(
     summary = {
         "format": FORMAT,
         "plain_arm": plain.name,
+        "synthetic": source.plan is not None and source.plan.space.get("data") == "demo",
         "trials": _count_trials(source, arms),
         "exclusion": {"named_by_user": exclude is not None, "below_zero": below_zero},
         "data": context.data,
@@ -72,7 +73,7 @@ def _below_zero(arm: Arm) -> list[str]:
 def _describe_data(source: Source, languages: Sequence[str], uriel: Mapping[str, str]) -> Context:
     columns = ["train_tokens", "train_changed", "test_tokens", "test_changed", "test_source"]
     stated = source.results.groupby("language")[list(source.results.filter(columns))]
-    largest = stated.max().reindex(index=languages, columns=columns).to_dict("index")
+    largest = stated.max().reindex(index=list(languages), columns=columns).to_dict("index")
     data = {language: _as_json(largest[language]) for language in languages}
     for code, language in source.corpus.languages.items() if source.corpus else ():
         changed = language.train.counts[[raw != gold for raw, gold in language.train.pairs]].sum()

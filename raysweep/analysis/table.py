@@ -159,7 +159,7 @@ def _convert(cells: pd.Series, convert: Callable[[str], Any], where: str) -> pd.
         try:
             values.append(convert(text))
         except ValueError as error:
-            line = cells.index[np.argmax(codes == code)]
+            line = cells.index[codes == code][0]
             raise RaysweepError(f"{where} {line}: {cells.name} is {text!r}, {error}") from None
     return pd.Series(values).take(codes).set_axis(cells.index)
 

@@ -30,6 +30,7 @@ def test_a_sweep_of_controls(tmp_path):
     summary = raysweep.analyze(invented.sweep(tmp_path, CONTROLS))
     assert summary.report == str(tmp_path / "report/report.html")
     assert json.loads((tmp_path / "report/summary.json").read_text()) == summary
+    assert "corpus is synthetic" in summary["gaps"][0]
     arms = summary["arms"]
     assert [arm["role"] for arm in arms.values()] == ["plain", "control", "control", *["alone"] * 4]
     assert arms["tag"]["remedies"] == ["conflicting labels"]

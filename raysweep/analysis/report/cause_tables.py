@@ -1,6 +1,7 @@
 """The tables of causes and partners, and the long tables that hold every arm."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from raysweep.analysis.describe import err_at
 from raysweep.analysis.estimate import Record
@@ -106,9 +107,10 @@ def step_cap(summary: Record) -> Table:
     }
     shares = {name: {at["k"]: at["share"] for at in improving["by_k"]} for name, improving in arms.items()}
     ks = sorted({k for by_k in shares.values() for k in by_k})
-    columns = [ARM, Column("all", "All", "percent")]
-    columns += [Column(f"k{k}", f"k = {k}" if k == ks[0] else str(k), "percent") for k in ks]
-    rows = [[name, arms[name]["share"], *map(by_k.get, ks)] for name, by_k in shares.items()]
+    columns = [Column("k", "k", "shown")]
+    columns += [Column(name, words.arm_label(summary, name), "percent") for name in arms]
+    rows: list[list[Any]] = [[k, *(by_k.get(k) for by_k in shares.values())] for k in ks]
+    rows += [["all", *(improving["share"] for improving in arms.values())]] if arms else []
     caption = "The share of runs that reached the step cap with their best dev score in its last eighth."
     return Table("step_cap", caption, columns, rows)
 

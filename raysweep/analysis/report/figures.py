@@ -1,4 +1,4 @@
-"""The report's figures: the paper's three, the controls, and who helps whom."""
+"""The report's figures: the paper's three, and the controls."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,19 +11,18 @@ from matplotlib.ticker import MaxNLocator
 
 from raysweep.analysis.describe import err_at
 from raysweep.analysis.estimate import Record
-from raysweep.analysis.report import drawing, words
+from raysweep.analysis.report import drawing, heat_maps, words
 from raysweep.analysis.report.drawing import COLUMN, FAINT, INK, PAGE, REFERENCE, Drawn, Series, look, short
 from raysweep.analysis.report.words import held_out_note, language_label, number, plain_arm
 
 MOST_PANELS = 40
-MOST_LABELLED = 30  # languages on a heat map whose cells still have room for a number
 
 
 def draw_all(summary: Record, band: str) -> list[Drawn]:
     if not plain_arm(summary)["included"]:
         return []
     with drawing.style():
-        others = (_languages, _isolation, _arms, _controls, _partners, _shapley)
+        others = (_languages, _isolation, _arms, _controls, heat_maps.partners, heat_maps.shapley)
         return [*_frontier(summary, band), *(drawn for draw in others for drawn in draw(summary))]
 
 
@@ -42,7 +41,7 @@ def _frontier(summary: Record, band: str) -> Iterator[Drawn]:
             points = [
                 p | {"low": p["low_across_languages"], "high": p["high_across_languages"]} for p in points
             ]
-        series.append(Series(name, points, look(index)))
+        series.append(Series(words.arm_label(summary, name), points, look(index)))
     if summary["lookup"]:
         series.append(Series("lookup table", summary["lookup"]["frontier"], REFERENCE))
 
@@ -63,7 +62,7 @@ def _languages(summary: Record) -> Iterator[Drawn]:
     arms, plain = words.featured_arms(summary), plain_arm(summary)
     scored = [code for code, language in plain["languages"].items() if language["frontier"]]
     codes = scored[:MOST_PANELS]
-    key = [Series(name, [], look(index)) for index, name in enumerate(arms)]
+    key = [Series(words.arm_label(summary, name), [], look(index)) for index, name in enumerate(arms)]
     figure, panels = drawing.panels(len(codes), [*key, Series("k*", [], (INK, "*", "none"))])
     for code, axes in zip(codes, panels, strict=True):
         series = [
@@ -71,10 +70,10 @@ def _languages(summary: Record) -> Iterator[Drawn]:
             for each, arm in zip(key, arms.values(), strict=True)
             if code in arm["languages"]
         ]
-        drawing.draw_frontiers(axes, series, _ks(list(arms.values())), ticks=6)
+        drawing.draw_frontiers(axes, series, _ks(list(arms.values())), ticks=6 if len(codes) <= 16 else 5)
         drawing.fit_to_means(axes, series)
         language = plain["languages"][code]
-        best = language["best_k"], err_at(language["frontier"], language["best_k"])
+        best = np.array([language["best_k"], err_at(language["frontier"], language["best_k"])])
         axes.plot(*best, "*", markersize=10, color=INK, markeredgecolor="white", markeredgewidth=0.5)
         left_out = " (left out)" if code in plain["excluded"] else ""
         axes.set_title(short(language_label(summary, code), 12) + left_out, loc="left", fontweight="bold")
@@ -147,7 +146,7 @@ def _label_points(axes: Axes, points: dict[str, tuple[float, int]], per_inch: fl
         above = left > taken.get(k, -math.inf)
         if above:
             taken[k] = left + width
-        style: dict[str, Any] = {"size": 7.5, "bbox": {"color": "white", "pad": 0}}
+        style: dict[str, Any] = {"size": 7.5, "bbox": {"color": "white", "alpha": 0.6, "pad": 0}}
         axes.annotate(label, (left, k), (0, 4.5 if above else -9), textcoords="offset points", **style)
 
 
@@ -206,75 +205,3 @@ def _controls(summary: Record) -> Iterator[Drawn]:
     if any(decline["low"] is None for decline in declines.values()):
         caption += " An open circle has too few runs for an interval."
     yield drawing.save(figure, "controls", f"{caption} {held_out_note(summary)}")
-
-
-def _partners(summary: Record) -> Iterator[Drawn]:
-    if effects := plain_arm(summary)["partners"]:
-        figure = _heat_map(summary, effects, "effect", [words.significant(effect["q"]) for effect in effects])
-        caption = (
-            "What a partner does to a language's test ERR at the same k, against the average partner. "
-            "Numbers, in ERR points (0.01), mark the pairs that pass false-discovery control at 5%; other "
-            "cells show only a sign."
-        )
-        yield drawing.save(figure, "partners", f"{caption} {held_out_note(summary, marked=True)}")
-
-
-def _shapley(summary: Record) -> Iterator[Drawn]:
-    if values := plain_arm(summary)["shapley"]:
-        figure = _heat_map(summary, values, "value", [True] * len(values))
-        caption = (
-            "Exact Shapley values, in ERR points (0.01). A row adds up to what the language gains or loses "
-            "between training alone and with all. They describe the measured runs, noise included, and are "
-            "not tests."
-        )
-        yield drawing.save(figure, "shapley", f"{caption} {held_out_note(summary, marked=True)}")
-
-
-def _heat_map(summary: Record, pairs: Sequence[Record], key: str, labelled: Sequence[bool]) -> Figure:
-    codes = list(plain_arm(summary)["languages"])
-    n = len(codes)
-    rows, columns = (np.array([codes.index(pair[role]) for pair in pairs]) for role in ("target", "partner"))
-    values = np.array([100 * pair[key] for pair in pairs])
-    grid = np.full((n, n), np.nan)
-    grid[rows, columns] = values
-    labels = [short(language_label(summary, code), 12) for code in codes]
-    margin = drawing.text_inches(labels) + 0.35
-    side = float(np.clip(0.3 * n, 1.3, PAGE - margin - 0.8))
-    figure = Figure((margin + side + 0.8, margin + side + 0.08))
-    axes = drawing.place(figure, margin, margin, side, side)
-    # One extreme pair must not wash out the rest.
-    limit = max(float(np.quantile(np.abs(values), 0.98)), 0.1)
-    edges = np.arange(n + 1) - 0.5
-    mesh = axes.pcolormesh(
-        edges, edges, grid, cmap="RdBu", vmin=-limit, vmax=limit, edgecolors="white", linewidth=0.5
-    )
-    axes.set(xlabel="Partner", ylabel="Language scored", facecolor="#dddddd", ylim=(n - 0.5, -0.5))
-    axes.set_xticks(
-        range(n), [short(code, 12) for code in codes], rotation=90 if margin > 0.7 or n > 17 else 0
-    )
-    axes.set_yticks(range(n), labels)
-    axes.tick_params(length=0, labelsize=min(8, 60 * side / n))
-    axes.spines[:].set_visible(False)
-
-    ink = np.where(np.abs(values) > 0.6 * limit, "white", INK)
-    numbered = np.array(labelled) & (n <= MOST_LABELLED)
-    for index in np.flatnonzero(numbered):
-        text = number(values[index], 0 if abs(values[index]) >= 9.95 else 1, sign="+")
-        size = min(8, 28 * side / n)
-        axes.text(
-            columns[index],
-            rows[index],
-            text,
-            color=ink[index],
-            size=size,
-            ha="center",
-            va="center_baseline",
-        )
-    for marker, cells in (("+", ~numbered & (values >= 0)), ("_", ~numbered & (values < 0))):
-        area = math.pow(min(3.5, 30 * side / n), 2)
-        axes.scatter(
-            columns[cells], rows[cells], s=area, c=ink[cells].tolist(), marker=marker, linewidths=0.4
-        )
-    bar = figure.colorbar(mesh, drawing.place(figure, margin + side + 0.12, margin, 0.1, side), extend="both")
-    bar.set_label("Effect, ERR points")
-    return figure

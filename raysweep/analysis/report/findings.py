@@ -52,7 +52,7 @@ def _curse(summary: Record) -> Iterator[Finding]:
     if curse["decline"] is None:
         yield (
             "Whether more languages hurt cannot be tested.",
-            f"The test is missing because {arm['unavailable']['curse']}.",
+            f"The test is left out because {arm['unavailable']['curse']}.",
         )
         return
     detail = (

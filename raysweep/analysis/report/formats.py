@@ -145,7 +145,5 @@ def to_latex(table: Table) -> bytes:
         r"\end{table*}",
     ]
     if not "".join(lines).isascii():
-        lines.insert(
-            1, "% Letters outside the Latin script need XeLaTeX or LuaLaTeX, and a font that has them."
-        )
+        lines.insert(1, "% If pdfLaTeX lacks a letter here, use XeLaTeX or LuaLaTeX with a font that has it.")
     return "\n".join([*lines, ""]).encode()

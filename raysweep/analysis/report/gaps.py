@@ -44,14 +44,18 @@ def _trials(trials: Record) -> Iterator[str]:
 
 def _languages(summary: Record) -> Iterator[str]:
     data, exclusion, arm = summary["data"], summary["exclusion"], plain_arm(summary)
+    if summary["synthetic"]:
+        yield "The demo corpus is synthetic: these results say nothing about real languages."
+    if sample := arm["settings"].get("test_sample"):
+        yield f"Each language is scored on a sample of at most {sample} test tokens."
     if arm["excluded"]:
         why = "as asked" if exclusion["named_by_user"] else "below zero at every k"
         yield f"Averages leave out {listing(arm['excluded'])} ({why}). The report gives them over all too."
     elif exclusion["below_zero"] and not exclusion["named_by_user"]:
         yield "Every language is below zero at every k, which is worse than changing nothing. All are kept."
     if codes := held_out(summary):
-        who = "every language" if len(codes) == len(data) else f"{len(codes)} of {len(data)} languages (†)"
-        yield f"The test set is a held-out split for {who}, since the corpus has no official test gold."
+        who = "all languages" if len(codes) == len(data) else f"{len(codes)} of {len(data)} languages (†)"
+        yield f"The test set is a held-out split for {who}: the corpus has no official test gold for them."
     few = [
         f"{code} ({n})" for code, facts in data.items() if 0 < (n := facts["test_changed"] or 0) < FEW_CHANGED
     ]

@@ -25,16 +25,16 @@ def frontier(summary: Record, brief: bool = False) -> Table:
     plain = plain_arm(summary)
     series = {}
     for name, arm in words.featured_arms(summary).items():
-        series[Column(name, name, "interval")] = arm["frontier"]
+        label = words.arm_label(summary, name)
+        series[Column(name, label, "interval")] = arm["frontier"]
         if arm is plain and arm["excluded"] and not brief:
-            series[Column(f"{name}_all_languages", f"{name}, all languages", "interval")] = arm[
-                "all_languages"
-            ]["frontier"]
+            over_all = Column(f"{name}_all_languages", f"{label}, all languages", "interval")
+            series[over_all] = arm["all_languages"]["frontier"]
     cells = {
         column: {point["k"]: interval(point, "err") for point in points} for column, points in series.items()
     }
     if summary["lookup"]:
-        cells[Column("lookup_table", "Lookup", "err")] = {
+        cells[Column("lookup_table", "lookup", "err")] = {
             p["k"]: p["err"] for p in summary["lookup"]["frontier"]
         }
     ks = sorted({point["k"] for points in series.values() for point in points})

@@ -78,6 +78,11 @@ def values_of_k(ks: Sequence[int]) -> str:
     return f"k = {listing(spans(ks).split(', '))}"
 
 
+def arm_label(summary: Record, name: str) -> str:
+    """The one arm that nobody named is just the model."""
+    return "model" if list(summary["arms"]) == ["default"] else name
+
+
 def language_label(summary: Record, code: str) -> str:
     return code + HELD_OUT if summary["data"][code]["test_source"] == "held-out" else code
 
@@ -92,7 +97,7 @@ def held_out_note(summary: Record, marked: bool = False) -> str:
     if not codes:
         return ""
     if marked:
-        return f"{HELD_OUT} Tested on a held-out split, not on an official test set."
+        return f"{HELD_OUT}Tested on a held-out split, not on an official test set."
     return f"The test set is a held-out split for {len(codes)} of {count(len(summary['data']), 'language')}."
 
 
