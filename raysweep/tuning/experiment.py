@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any, Self
 from unittest.mock import patch
 
+import ray
 from ray import tune
 from ray.tune.callback import CallbackList
+from ray.tune.execution.class_cache import _ActorClassCache
 from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.logger import TBXLoggerCallback
@@ -36,7 +38,6 @@ _ENVIRONMENT = {
     # that one is thrown away, and the number of actors never grows.
     "TUNE_MAX_PENDING_TRIALS_PG": str(TRIALS_PER_EXPERIMENT),
     "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a banner at any verbosity
-    "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 
 
@@ -154,6 +155,9 @@ def _run_experiment(supervisor: Supervisor, options: Options) -> None:
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, _ENVIRONMENT))
         stack.enter_context(patch.object(TuneTrial, "set_ray_actor", _set_actor))
+        # Tune's own actor class has a runtime environment, which carries the driver's AWS keys to every node.
+        actor_class = ray.remote(TrialActor)
+        stack.enter_context(patch.object(_ActorClassCache, "get", lambda cache, trainable: actor_class))
         # The store is the record. Tune's own would never be read, takes seconds, and holds pickles.
         stack.enter_context(patch.object(TuneController, "save_to_dir", _nothing))
         stack.enter_context(patch("ray.tune.tune.ExperimentAnalysis", _nothing))

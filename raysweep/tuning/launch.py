@@ -33,12 +33,13 @@ _PRIVATE_ENVIRONMENT = {
     "RAY_AUTH_MODE": "token",  # other users of the machine can reach loopback too
     "RAY_AUTH_TOKEN_PATH": "",
     "RAY_worker_niceness": "0",  # by default the engines would yield to every other program
-    # Trial actors cannot use the workers that Ray starts ahead, one per core, and nobody reads the rest.
+    # Workers started ahead, one per core, would delay the engines, and nobody reads the rest.
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
 }
+_AGENT_PORTS = ("metrics_agent", "metrics_export", "dashboard_agent_listen", "runtime_env_agent")
 _OBJECT_STORE_BYTES = 256 * MEGABYTE  # holds only the corpus; a larger one goes to disk
 _LONGEST_TEMPORARY_FOLDER = 24  # Ray's sockets lie below it, and a socket's path may have 107 bytes
 
@@ -68,7 +69,7 @@ def private_ray(machine: Machine, signals: Signals) -> Iterator[None]:
         stack.callback(_shut_down)
         # SLURM and `timeout` signal every process of a job. Only the driver may hear it, or the engines
         # would die before their last checkpoint.
-        with signals.blocked(), patch.object(Node, "start_monitor"):
+        with signals.blocked(), _bare_node():
             _init(
                 "local",
                 num_cpus=machine.cores,
@@ -79,6 +80,38 @@ def private_ray(machine: Machine, signals: Signals) -> Iterator[None]:
             )
         yield
     shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _bare_node() -> Iterator[None]:
+    """Leave out the autoscaler's monitor and the raylet's two agents.
+
+    A sweep uses none of them. The agents take seconds to start, open ports, and outlive a killed driver by a
+    minute. The raylet insists on them, so it gets stand-ins that end when it does.
+    """
+    start_process, start_raylet = services.start_ray_process, Node.start_raylet
+    stand_ins = [
+        f'--{agent}_agent_command=/bin/sh -c "read line" sh' for agent in ("dashboard", "runtime_env")
+    ]
+    no_ports = [f"--{name}_port=-1" for name in _AGENT_PORTS]
+
+    def start_bare(command: list[str], kind: str, *arguments: Any, **settings: Any) -> Any:
+        if kind == ray_constants.PROCESS_TYPE_RAYLET:
+            command = [*command, *stand_ins, *no_ports]
+        return start_process(command, kind, *arguments, **settings)
+
+    def start_and_wait(node: Node, *arguments: Any, **settings: Any) -> None:
+        start_raylet(node, *arguments, **settings)
+        services.wait_for_node(
+            node.gcs_address, node.plasma_store_socket_name
+        )  # Ray would look once a second
+
+    with (
+        patch.object(services, "start_ray_process", start_bare),
+        patch.object(Node, "start_raylet", start_and_wait),
+        patch.object(Node, "start_monitor"),
+    ):
+        yield
 
 
 def _shut_down() -> None:

@@ -26,6 +26,9 @@ class TrialActor(tune.Trainable):
         self._hosts: dict[Place, Any] = {}  # handles of `EngineHost` actors
         self.reset_config(config)
 
+    def _setup_logdir(self) -> None:
+        """Tune would make a folder for each trial on its node, and nothing writes there."""
+
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._tuning = new_config["tuning"]
         self._place = self._home._replace(solo=self._tuning["solo"])
