@@ -67,8 +67,8 @@ def write_codabench(predicted: Predicted, stream: BinaryIO) -> None:
 def write_splits(releases: Iterable[Release], folder: Path) -> None:
     """Writes `<language>/<split>.norm` with the very sentences that trials use."""
     require_empty(folder)
-    for release in releases:
-        for name, part in release.parts().items():
+    for release, parts in [(release, release.parts()) for release in releases]:  # refuse before writing any
+        for name, part in parts.items():
             # Under the name test.norm, a held-out test would later pass for an official one.
             label = ".held-out" if name == "test" and release.test_source == "held-out" else ""
             with whole_file(folder / release.code / f"{name}{label}.norm") as stream:

@@ -32,7 +32,7 @@ or `raysweep.Normalizer("THIS_FOLDER").text("...")` in Python.
 
 ## Limits
 
-- Words of more than {max_word} characters, and words with a character outside the vocabulary, stay as they are.
+- A word of more than {max_word} characters, or with a character outside the vocabulary, stays as it is.
 - The model spells every word anew, so it can garble a rare word or a name that needed no change.
 - It runs in fp32. {precision}
 - The weights can reproduce their training data, so mind that corpus's licence.

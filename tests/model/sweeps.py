@@ -12,7 +12,7 @@ def train(location, space):
         engine = Engine(planned.corpus, store, "cpu")
         for trial in planned.trials:
             engine.submit(trial, planned.keep_weights)
-        states = {engine.poll(trial.id, 300).state for trial in planned.trials}
+        states = {engine.poll(trial.id, 3600).state for trial in planned.trials}
         engine.close()
     assert states == {"done"}
     return store

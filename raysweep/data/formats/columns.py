@@ -41,11 +41,11 @@ def align(raw: list[str], gold: list[str] | None, place: Place) -> list[Pair]:
             f"the sentence is unaligned: raw and gold have unequal lengths ({len(raw)}, {len(gold)}). "
             "Each raw word needs one gold entry: with a space for a split, empty for a merge."
         )
-    return list(map(word_pair, raw, gold))
+    return list(map(_pair, raw, gold))
 
 
 @lru_cache(maxsize=1 << 15)  # most pairs are repeats, which then share their memory
-def word_pair(raw: str, gold: str) -> Pair:
+def _pair(raw: str, gold: str) -> Pair:
     """As in a .norm file, spaces around a word are no part of it. A record may hold a space as a word."""
     word = raw.strip(" ")
     return (word, gold.strip(" ")) if word else (raw, gold)

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import reprlib
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -44,7 +45,7 @@ def _sentence(record: Any, place: Place, language: str | None, gold_names: tuple
     if columns.language:
         language = record[columns.language]
         if not language or not isinstance(language, str):
-            raise place.error(f"{columns.language} must be a language code, not {language!r}.")
+            raise place.error(f"{columns.language} must be a language code, not {reprlib.repr(language)}.")
     return Sentence(pairs, language, place)
 
 
@@ -52,13 +53,16 @@ def _words(value: Any, column: str, place: Place) -> list[str]:
     if isinstance(value, str):
         return split_words(value)
     if not isinstance(value, list):
-        raise place.error(f"{column} must be a list of strings, not {value!r}.")
+        raise place.error(
+            f"{column} must be a list of strings, not {reprlib.repr(value)}. "
+            'From pandas, save JSON with orient="records".'
+        )
     try:
         "".join(value).encode()
     except TypeError:
         wrong = next(word for word in value if not isinstance(word, str))
         raise place.error(
-            f"{column} holds {wrong!r}, which is not a string. "
+            f"{column} holds {reprlib.repr(wrong)}, which is not a string. "
             "Words such as NA, null and 007 must be saved as text, and a merge as an empty string."
         ) from None
     except UnicodeEncodeError:
@@ -80,7 +84,7 @@ def zip_records(path: Path) -> Records:
                 )
             with archive.open(CODABENCH_MEMBER) as stream:
                 yield from _json_records(cast(io.BufferedIOBase, stream), path)
-    except (zipfile.BadZipFile, zlib.error) as error:
+    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:  # the last: a password, or a rare method
         raise RaysweepError(f"{path} is not a readable zip file: {error}") from None
 
 
@@ -98,8 +102,8 @@ def _json_records(stream: io.BufferedIOBase, path: Path) -> Records:
             raise Place(path, number + error.lineno - 1).error(
                 f"this is neither a JSON array nor JSON Lines ({error.msg}, column {error.colno})."
             ) from None
-        except RecursionError:
-            raise Place(path, number).error("the JSON is nested too deeply to be a sentence.") from None
+        except (RecursionError, ValueError):
+            raise Place(path, number).error("the JSON is nested too deeply, or has a huge number.") from None
 
 
 def _array_records(text: str, path: Path, line: int) -> Records:

@@ -3,11 +3,13 @@
 import csv
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from raysweep.data.formats.columns import Columns, align, find_columns, split_words, word_pair
+from raysweep.data.corpus import Pair
+from raysweep.data.formats.columns import Columns, align, find_columns, split_words
 from raysweep.data.formats.norm import SAMPLE_ROWS, mostly_phrases
 from raysweep.data.formats.text import read_lines
 from raysweep.data.sentence import Place, Sentence
@@ -25,11 +27,7 @@ class _Header(NamedTuple):
     columns: Columns
 
 
-class _Row(NamedTuple):
-    line: int
-    raw: str
-    gold: str
-    language: str
+_Row = tuple[int, tuple[Pair, str]]  # its line, its raw and gold cells, and its language
 
 
 def read_spreadsheet(path: Path, language: str | None, gold_names: tuple[str, ...]) -> Iterator[Sentence]:
@@ -38,7 +36,7 @@ def read_spreadsheet(path: Path, language: str | None, gold_names: tuple[str, ..
         header = _find_header(lines, path, gold_names)
         rows = _read_rows(lines, header, path)
         head = list(islice(rows, SAMPLE_ROWS))
-        group = _sentence_rows if mostly_phrases(row.raw for row in head) else _word_rows
+        group = _sentence_rows if mostly_phrases(raw for _, ((raw, _), _) in head) else _word_rows
         yield from group(chain(head, rows), path, language)
 
 
@@ -82,17 +80,25 @@ def _read_rows(lines: Iterator[str], header: _Header, path: Path) -> Iterator[_R
     width, quotes = len(header.names), _uses_quotes(path, header)
     # A column that the header lacks reads as the empty cell past the end.
     raw, gold, language = (header.names.index(name) if name else width for name in header.columns)
-    for number, line in enumerate(lines, header.line + 1):
+
+    @lru_cache(maxsize=1 << 15)  # most lines are repeats, which then share one pair in memory too
+    def parse(line: str) -> tuple[Pair, str]:
         try:
             cells = _split_cells(line, header.delimiter, width, quotes)
         except csv.Error as error:
-            raise Place(path, number).error(
+            raise ValueError(
                 f"{error}. A cell holds no line break, and is quoted if it holds {header.delimiter!r} "
                 'or a quote: the word " is written """".'
             ) from None
         if cells[gold] and not cells[raw]:
-            raise Place(path, number).error("the raw word is missing.")
-        yield _Row(number, cells[raw], cells[gold], cells[language])
+            raise ValueError("the raw word is missing.")
+        return (cells[raw], cells[gold]), cells[language]
+
+    for number, line in enumerate(lines, header.line + 1):
+        try:
+            yield number, parse(line)
+        except ValueError as error:
+            raise Place(path, number).error(str(error)) from None
 
 
 def _split_cells(line: str, delimiter: str, width: int, quotes: bool) -> list[str]:
@@ -111,23 +117,23 @@ def _split_cells(line: str, delimiter: str, width: int, quotes: bool) -> list[st
 
 def _word_rows(rows: Iterator[_Row], path: Path, language: str | None) -> Iterator[Sentence]:
     sentence = None
-    for row in rows:
-        if sentence and (not row.raw or row.language not in ("", sentence.language)):
+    for number, (pair, own) in rows:
+        if sentence and (not pair[0] or (own and own != sentence.language)):
             yield sentence
             sentence = None
-        if row.raw:
-            sentence = sentence or Sentence([], row.language or language, Place(path, row.line))
-            sentence.pairs.append(word_pair(row.raw, row.gold))
+        if pair[0]:
+            sentence = sentence or Sentence([], own or language, Place(path, number))
+            sentence.pairs.append(pair)
     if sentence:
         yield sentence
 
 
 def _sentence_rows(rows: Iterator[_Row], path: Path, language: str | None) -> Iterator[Sentence]:
-    for record, row in enumerate((row for row in rows if row.raw), 1):
-        place = Place(path, row.line, record)
-        if _PRINTED_LIST.fullmatch(row.raw):
+    filled = ((number, raw, gold, own) for number, ((raw, gold), own) in rows if raw)
+    for record, (number, raw, gold, own) in enumerate(filled, 1):
+        place = Place(path, number, record)
+        if _PRINTED_LIST.fullmatch(raw):
             raise place.error(
                 "this cell holds a printed list. Save a table of lists as Parquet or JSON Lines."
             )
-        pairs = align(split_words(row.raw), split_words(row.gold) or None, place)
-        yield Sentence(pairs, row.language or language, place)
+        yield Sentence(align(split_words(raw), split_words(gold) or None, place), own or language, place)
