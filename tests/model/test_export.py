@@ -171,16 +171,14 @@ def test_a_trial_of_an_earlier_vocabulary_is_not_exported_with_the_present_one(c
     assert export(copy, to=tmp_path / "model").trial_id != earlier
 
 
-def test_a_split_with_no_changed_word_has_no_err_in_the_card(tmp_path):
+def test_a_split_with_no_changed_word_has_no_err_and_no_say_in_early_stopping(corpus, tmp_path):
+    shutil.copytree(corpus / "en", tmp_path / "corpus/en")
     for name, pair in {"train": ("u", "you"), "dev": ("u", "u"), "test": ("u", "u")}.items():
-        put(tmp_path / f"corpus/en/{name}.norm", norm_text([[pair]]))
-    space = {
-        "data": str(tmp_path / "corpus"),
-        "seeds": [0],
-        "model": SPACE["model"],
-        "train": {"max_steps": 2},
-    }
-    printed = raysweep("export", train(tmp_path / "sweep", space).location, "--to", tmp_path / "model")
+        put(tmp_path / f"corpus/flat/{name}.norm", norm_text([[pair]]))
+    store = train(tmp_path / "sweep", SPACE | {"data": str(tmp_path / "corpus"), "arms": {"a": {"k": [2]}}})
+    (result,) = store.results()
+    assert result.best_step == max(result.curve, key=lambda point: point.dev["en"].err).step > 50
+    printed = raysweep("export", store.location, "--language", "flat", "--to", tmp_path / "model")
     assert "dev: ERR none" in printed and "| none | none |" in (tmp_path / "model/README.md").read_text()
 
 
