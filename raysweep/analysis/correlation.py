@@ -54,7 +54,7 @@ def _permutation_test(x: Floats, y: Floats) -> tuple[float, float]:
 
 
 def _standardize(values: Floats) -> Floats:
-    centred = values - values.mean()
+    centred = values - float(values.mean())
     return centred / float(np.linalg.norm(centred))
 
 

@@ -42,7 +42,7 @@ def _regress(arm: Arm, target: int) -> Estimate | None:
     if len(partners) <= rank:
         return None
     design = np.hstack([partners - partners.mean(1, keepdims=True), dummies])
-    solver = np.linalg.pinv(design, rtol=1e-10)
+    solver = np.linalg.pinv(design.T @ design, rtol=1e-10, hermitian=True) @ design.T
     leverage = (design * solver.T).sum(1)
     if round(leverage.sum()) < rank or leverage.max() > 1 - 1e-8:
         return None

@@ -103,16 +103,17 @@ def _check(raw: pd.DataFrame, where: str) -> pd.DataFrame:
             row = table[np.asarray(wrong)].iloc[0]
             raise RaysweepError(f"{where} {row.name}: {problem.format_map(row.to_dict())}")
 
-    members = [subset.split("+") for subset in table["subset"].tolist()]
+    subsets = table["subset"].tolist()
+    members = {subset: set(subset.split("+")) for subset in set(subsets)}
     refuse(
         [
-            language not in subset
-            for language, subset in zip(table["language"].tolist(), members, strict=True)
+            code not in members[subset]
+            for code, subset in zip(table["language"].tolist(), subsets, strict=True)
         ],
         "the language {language!r} is not in its subset {subset!r}, which must be codes joined by '+'",
     )
     if "k" in table:
-        wrong_k = table["k"].notna() & (table["k"] != [len(subset) for subset in members])
+        wrong_k = table["k"].notna() & (table["k"] != [len(members[subset]) for subset in subsets])
         refuse(wrong_k, "k is {k:g}, which is not the number of languages in {subset!r}")
 
     table = table.assign(arm=table.get("arm", "default"), seed=table.get("seed", "0"))

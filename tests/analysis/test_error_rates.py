@@ -2,24 +2,24 @@
 
 import pytest
 
-from tests.analysis import simulation
+from tests.analysis.simulation import Simulation, falling, flat, partner, two_arms
 
 
 @pytest.mark.parametrize("design", ["paper", "one seed", "half finished"])
 def test_the_curse_test_keeps_its_level_and_intervals_cover(design):
-    rates = simulation.frontier_rates(design, 600)
-    assert rates["curse, false"] <= 0.07
-    assert rates["general, false"] <= 0.07
-    assert rates["curse, found"] >= 0.95
-    for interval in ("frontier", "language", "peak", "drop", "flat peak", "flat drop"):
-        assert rates[f"{interval}, covered"] >= 0.93, interval
+    rates = Simulation(design).rates(800, flat, falling)
+    assert rates["false curse, these languages"] <= 0.07
+    assert rates["false curse, in general"] <= 0.07
+    assert rates["found: the curse"] >= 0.95
+    covered = {key: rate for key, rate in rates.items() if key.startswith("covered")}
+    assert len(covered) == 6 and min(covered.values()) >= 0.93, covered
 
 
 def test_arms_with_the_same_decline_are_rarely_told_apart():
-    assert simulation.comparison_rates("controls", 400)["arms, false"] <= 0.07
+    assert Simulation("controls").rates(400, two_arms)["false difference of arms"] <= 0.07
 
 
 def test_a_planted_partner_is_found_and_none_where_there_is_none():
-    rates = simulation.partner_rates("paper", 200, effect=0.05)
-    assert rates["partner, found"] >= 0.95
-    assert rates["partner, false"] <= 0.07
+    rates = Simulation("paper").rates(200, partner)
+    assert rates["found: a partner"] >= 0.95
+    assert rates["false partner, of any pair"] <= 0.07

@@ -110,6 +110,12 @@ def test_arms_on_other_seeds_are_compared_unpaired():
     assert not comparison["paired"] and comparison["decline"]["p"] < 0.001
 
 
+def test_a_large_grid_keeps_the_findings_short():
+    arms = [invented.table(slope=0.04 * index, seed=index, arm=f"a{index}") for index in range(13)]
+    text = headlines(raysweep.analyze(pd.concat(arms)))
+    assert "“a12” declines more" in text and "“a4”" not in text and "in 4 more arms" in text
+
+
 def test_equal_arms_do_not_differ():
     plain = invented.table()
     summary = raysweep.analyze(pd.concat([plain, plain.assign(arm="copy")]))

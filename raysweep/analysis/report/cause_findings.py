@@ -19,13 +19,14 @@ from raysweep.analysis.report.words import (
     values_of_k,
 )
 
-MOST_NAMED = 6  # arms in one sentence
+MOST_NAMED = 8  # arms; a larger grid is for the table
 
 
 def _controls(summary: Record) -> Iterator[Finding]:
-    """A finding for each arm that differs from the plain one, and one for all that do not."""
+    """A finding for each arm that differs from the plain one, largest first, and one for all that do not."""
     plain = quoted(summary["plain_arm"])
     compared = {name: arm for name, arm in compared_arms(summary).items() if arm["versus_plain"]}
+    differing: list[tuple[float, Finding]] = []
     rest: dict[str, dict[str, str]] = {}
     for name, arm in compared.items():
         comparison = arm["versus_plain"]
@@ -43,12 +44,17 @@ def _controls(summary: Record) -> Iterator[Finding]:
             verdict = "There are too few runs to test the" if test["p"] is None else "There is no clear"
             rest.setdefault(f"{verdict} difference in {what}", {})[name] = f"{title}, {difference}"
         elif comparison["decline"]:
-            yield _other_decline(title, plain, arm, difference)
+            differing.append((test["difference"], _other_decline(title, plain, arm, difference)))
         else:
-            yield (
-                f"Arm {title} scores {'higher' if test['difference'] > 0 else 'lower'} than {plain}.",
-                f"They share only one k. The difference in {what} is {difference}.",
-            )
+            headline = f"Arm {title} scores {'higher' if test['difference'] > 0 else 'lower'} than {plain}."
+            detail = f"They share only one k. The difference in {what} is {difference}."
+            differing.append((test["difference"], (headline, detail)))
+
+    differing.sort(key=lambda each: -abs(each[0]))
+    yield from (finding for _, finding in differing[:MOST_NAMED])
+    if differing[MOST_NAMED:]:
+        more = count(len(differing) - MOST_NAMED, "more arm")
+        yield f"There are smaller differences from {plain} in {more}.", "The table of controls has them all."
     for verdict, arms in rest.items():
         names = listing([quoted(name) for name in arms]) if len(arms) <= MOST_NAMED else f"{len(arms)} arms"
         shown = list(arms.values())[:MOST_NAMED] + ["and others, in the table"] * (len(arms) > MOST_NAMED)

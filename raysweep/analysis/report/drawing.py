@@ -94,8 +94,9 @@ def place(figure: Figure, left: float, bottom: float, width: float, height: floa
 
 
 def short(name: str, most: int = 28) -> str:
-    name = " ".join(name.split())
-    return name if len(name) <= most else name[: most - 1] + "…"
+    """Cut near the start, since the arms of a grid differ at the end."""
+    name, start = " ".join(name.split()), most // 5
+    return name if len(name) <= most else f"{name[:start]}…{name[start + 1 - most :]}"
 
 
 def text_inches(labels: Sequence[str], size: float = 8) -> float:

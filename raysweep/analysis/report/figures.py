@@ -164,7 +164,7 @@ def _arms(summary: Record) -> Iterator[Drawn]:
         curves = (plain["frontier"], [] if arms[name] is plain else arms[name]["frontier"], alone)
         series = [each._replace(points=points) for each, points in zip(key, curves, strict=False)]
         drawing.draw_frontiers(axes, series, _ks(list(arms.values())), ticks=6)
-        axes.set_title(short(name, 20), loc="left", fontweight="bold")
+        axes.set_title(short(name, 20 if len(shown) <= 16 else 15), loc="left", fontweight="bold")
     limits = [limit for axes in panels for limit in axes.get_ylim()]
     for axes in panels:
         axes.set_ylim(min(limits), max(limits))
