@@ -18,8 +18,13 @@ from raysweep.errors import RaysweepError
 T = TypeVar("T")
 
 PARTIAL = ".partial"  # ends the name of a file that is still being written
-RETRY_PAUSES = (0.5, 2.0, 5.0)  # seconds, on top of the quick retries of the bucket's own client
-_LASTING_ERROR = re.compile("ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_ACCESS_KEY|SIGNATURE_DOES_NOT_MATCH")
+RETRY_PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0, 8.0, 8.0)  # seconds
+RETRY_SECONDS = 30  # no further try starts this long after the first
+SILENT_SECONDS = 10  # a request that moves no byte for this long has failed
+_LASTING_ERROR = re.compile(
+    "ACCESS_DENIED|PERMISSION_DENIED|INVALID_ACCESS_KEY|SIGNATURE_DOES_NOT_MATCH"
+    "|NO_SUCH_BUCKET|Bucket '.*' not found"
+)
 _ATOMIC_UPLOADS = ("s3", "gcs", "abfs")  # an object appears whole or not at all
 _PARALLEL_REQUESTS = 48
 
@@ -162,15 +167,23 @@ class Bucket:
 
     @cached_property
     def _opened(self) -> tuple[Any, str]:
-        from pyarrow.fs import FileSystem
+        from pyarrow import fs
 
-        uri = self.location
-        if uri.startswith("s3://"):  # one PUT for a small file, rather than a multipart upload
-            uri += f"{'&' if '?' in uri else '?'}allow_delayed_open=true"
-        return FileSystem.from_uri(uri)
+        system, root = fs.FileSystem.from_uri(self.location)
+        if system.type_name != "s3":
+            return system, root
+        # A URI cannot set these. With its defaults, a silent server holds one request up for 100 s.
+        _, (options,) = system.__reduce__()
+        options |= {
+            "allow_delayed_open": True,  # one PUT for a small file, rather than a multipart upload
+            "connect_timeout": SILENT_SECONDS,
+            "request_timeout": SILENT_SECONDS,
+            "retry_strategy": fs.AwsStandardS3RetryStrategy(max_attempts=1),
+        }
+        return fs.S3FileSystem(**options), root
 
     def _call(self, verb: str, name: str, action: Callable[[Any, str], T]) -> T:
-        pauses = iter(RETRY_PAUSES)
+        pauses, deadline = iter(RETRY_PAUSES), time.monotonic() + RETRY_SECONDS
         while True:
             try:
                 system, root = self._opened
@@ -180,7 +193,7 @@ class Bucket:
                 raise StoreError(f"pyarrow cannot open {self.label}: {reason}.") from None
             except OSError as error:
                 pause = next(pauses, None)
-                if pause is None or _LASTING_ERROR.search(str(error)):
+                if pause is None or time.monotonic() > deadline or _LASTING_ERROR.search(str(error)):
                     raise StoreError(
                         f"cannot {verb} {self.label}/{name}: {str(error).rstrip('.')}. Check that the bucket "
                         "exists, and that this machine can reach it and has credentials for it."

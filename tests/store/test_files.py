@@ -1,6 +1,7 @@
 import errno
 import os
 import pickle
+import socket
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,27 @@ def test_an_error_that_stays_is_never_taken_for_a_missing_result(bucket, s3):
     with pytest.raises(StoreError, match="cannot read s3://"):
         bucket.read_result("trial")
     assert len(s3.faults) == 7
+
+
+def test_a_silent_server_ends_in_a_message(s3, monkeypatch):
+    monkeypatch.setattr(files, "SILENT_SECONDS", 1)
+    monkeypatch.setattr(files, "RETRY_SECONDS", 0)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.getsockname()[1]}")
+        with pytest.raises(StoreError, match=r"cannot read s3://.*can reach it"):
+            Store("s3://silent/sweep").read_file("a")
+        server.setblocking(False)
+        server.accept()[0].close()
+        with pytest.raises(BlockingIOError):  # pyarrow added no tries of its own
+            server.accept()
+
+
+def test_a_uri_can_name_its_server_and_keys(bucket, s3, monkeypatch):
+    bucket.write_file("a", b"kept")
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    uri = bucket.location.replace("://", "://key:hunter2@")
+    named = Store(f"{uri}?scheme=http&endpoint_override={s3.endpoint.removeprefix('http://')}")
+    assert (named.read_file("a"), str(named)) == (b"kept", bucket.location)
 
 
 def test_a_refusal_is_not_retried(bucket, s3):
