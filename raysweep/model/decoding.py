@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,18 @@ _THREADS = min(8, os.cpu_count() or 1)
 _NORM_EPSILON = 1e-5
 _blas = ThreadpoolController().select(user_api="blas")
 _blas_lock = threading.Lock()  # its thread count is the whole process's, and must be put back in order
+
+
+class _Context(NamedTuple):
+    """What a batch's next characters attend to. A cache holds a layer's keys, then values: [B, 2H, K, D]."""
+
+    mask: Floats  # hides the source's padding: [L, B, 1, 1]
+    source: list[Floats]
+    target: list[Floats]  # of the characters so far
+
+    def of(self, kept_B: NDArray[np.bool_]) -> "_Context":
+        source, target = ([cache[kept_B] for cache in caches] for caches in (self.source, self.target))
+        return _Context(self.mask[:, kept_B], source, target)
 
 
 class Decoder:
@@ -56,49 +68,66 @@ class Decoder:
 
     def _greedy(self, source_BL: Ids, language: int) -> Ids:
         """The ids of each word's normal form, filled up with END."""
-        depth, heads, width = self._settings.layers, self._settings.heads, self._settings.width
-        mask_LB = np.where(source_BL.T == PAD, -np.inf, 0).astype(np.float32)
-        memory_BLW = self._encode(source_BL, mask_LB, language)
-        layers = [f"core.decoder.layers.{i}" for i in range(depth)]
-        # Each layer's keys and values: of the source, and of the target so far.
-        source = [
-            self._project(f"{layer}.multihead_attn", memory_BLW, slice(width, None)) for layer in layers
-        ]
-        target = [cache[:, :, :0] for cache in source]
-        target_BT = np.full((len(source_BL), MAX_WORD + 1), END)
-        rows_B, chosen_B = np.arange(len(source_BL)), np.full(len(source_BL), START)
+        words, length = source_BL.shape
+        padding_BL = source_BL == PAD
+        context = self._context(source_BL, language)
+        # Most words stay as they are. One pass shows which: those where each character predicts the next.
+        previous_BL = np.insert(source_BL[:, :-1], 0, START, axis=1)
+        chosen_BL, _ = self._choose(previous_BL, context, language)
+        going_B = ((chosen_BL != source_BL) & ~padding_BL).any(axis=1)
+        target_BT = np.full((words, MAX_WORD + 1), END)
+        target_BT[:, :length] = np.where(padding_BL | going_B[:, None], END, source_BL)
+
+        rows_B, chosen_B1 = np.arange(words), previous_BL[:, :1]
         for position in range(MAX_WORD + 1):
-            x = self._embed(chosen_B[:, None], position, language)
-            for i, layer in enumerate(layers):
-                own, cross = f"{layer}.self_attn", f"{layer}.multihead_attn"
-                projected = self._project(own, x)
-                target[i] = np.concatenate([target[i], projected[:, heads:]], axis=2)
-                x = self._norm(f"{layer}.norm1", self._attend(own, projected[:, :heads], target[i]) + x)
-                query = self._project(cross, x, slice(width))
-                x = self._norm(f"{layer}.norm2", self._attend(cross, query, source[i], mask_LB) + x)
-                x = self._norm(f"{layer}.norm3", self._feed_forward(layer, x) + x)
-                x = self._adapt(depth + i, x, language)
-            logits = self._linear("output.", self._norm("core.decoder.norm", x), slice(END, None))
-            chosen_B = target_BT[rows_B, position] = logits[:, 0].argmax(axis=1) + END
-            going_B = chosen_B != END
             if not going_B.any():
                 break
             if not going_B.all():
-                rows_B, chosen_B, mask_LB = rows_B[going_B], chosen_B[going_B], mask_LB[:, going_B]
-                source, target = ([cache[going_B] for cache in caches] for caches in (source, target))
+                rows_B, chosen_B1, context = rows_B[going_B], chosen_B1[going_B], context.of(going_B)
+            chosen_B1, context = self._choose(chosen_B1, context, language)
+            target_BT[rows_B, position] = chosen_B1[:, 0]
+            going_B = chosen_B1[:, 0] != END
         return target_BT
 
-    def _encode(self, source_BL: Ids, mask_LB: Floats, language: int) -> Floats:
-        heads = self._settings.heads
+    def _choose(self, previous_BQ: Ids, context: _Context, language: int) -> tuple[Ids, _Context]:
+        """The character after each of `previous`, which follow what the context has seen."""
+        depth, heads, width = self._settings.layers, self._settings.heads, self._settings.width
+        start, queries = context.target[0].shape[2], previous_BQ.shape[1]
+        future_K11Q = _mask(np.tri(start + queries, queries, -1 - start, bool))[:, None, None]
+        x, target = self._embed(previous_BQ, start, language), []
+        for i in range(depth):
+            layer = f"core.decoder.layers.{i}"
+            own, cross = f"{layer}.self_attn", f"{layer}.multihead_attn"
+            projected = self._project(own, x)
+            target.append(np.concatenate([context.target[i], projected[:, heads:]], axis=2))
+            x = self._norm(
+                f"{layer}.norm1", self._attend(own, projected[:, :heads], target[i], future_K11Q) + x
+            )
+            query = self._project(cross, x, slice(width))
+            x = self._norm(f"{layer}.norm2", self._attend(cross, query, context.source[i], context.mask) + x)
+            x = self._norm(f"{layer}.norm3", self._feed_forward(layer, x) + x)
+            x = self._adapt(depth + i, x, language)
+        logits = self._linear("output.", self._norm("core.decoder.norm", x), slice(END, None))
+        return logits.argmax(axis=2) + END, context._replace(target=target)
+
+    def _context(self, source_BL: Ids, language: int) -> _Context:
+        """Runs the encoder."""
+        depth, heads, width = self._settings.layers, self._settings.heads, self._settings.width
+        mask_LB11 = _mask(source_BL.T == PAD)[:, :, None, None]
         x = self._embed(source_BL, 0, language)
-        for i in range(self._settings.layers):
+        for i in range(depth):
             layer = f"core.encoder.layers.{i}"
             projected = self._project(f"{layer}.self_attn", x)
-            mixed = self._attend(f"{layer}.self_attn", projected[:, :heads], projected[:, heads:], mask_LB)
+            mixed = self._attend(f"{layer}.self_attn", projected[:, :heads], projected[:, heads:], mask_LB11)
             x = self._norm(f"{layer}.norm1", mixed + x)
             x = self._norm(f"{layer}.norm2", self._feed_forward(layer, x) + x)
             x = self._adapt(i, x, language)
-        return self._norm("core.encoder.norm", x)
+        x = self._norm("core.encoder.norm", x)
+        source = [
+            self._project(f"core.decoder.layers.{i}.multihead_attn", x, slice(width, None))
+            for i in range(depth)
+        ]
+        return _Context(mask_LB11, source, [cache[:, :, :0] for cache in source])
 
     def _embed(self, ids: Ids, start: int, language: int) -> Floats:
         weights = self._weights
@@ -115,13 +144,12 @@ class Decoder:
         y = self._linear(f"{attention}.in_proj_", x, outputs)
         return y.reshape(*y.shape[:2], -1, self._settings.width // self._settings.heads).swapaxes(1, 2)
 
-    def _attend(self, name: str, query_BHQD: Floats, cache: Floats, mask_KB: Floats | None = None) -> Floats:
+    def _attend(self, name: str, query_BHQD: Floats, cache: Floats, mask: Floats) -> Floats:
         words, heads, queries, size = query_BHQD.shape
         # With the keys first, the softmax runs over whole planes instead of many short rows.
         scores_KBHQ = (query_BHQD @ cache[:, :heads].swapaxes(2, 3)).transpose(3, 0, 1, 2).copy()
         scores_KBHQ *= size**-0.5
-        if mask_KB is not None:
-            scores_KBHQ += mask_KB[:, :, None, None]
+        scores_KBHQ += mask
         scores_KBHQ -= scores_KBHQ.max(axis=0)
         np.exp(scores_KBHQ, out=scores_KBHQ)
         scores_KBHQ /= scores_KBHQ.sum(axis=0)
@@ -146,6 +174,10 @@ class Decoder:
         own = slice(language * size, (language + 1) * size)
         hidden = np.maximum(self._linear(f"adapters.{index}.down.", x, own), 0)
         return x + hidden @ self._weights[f"adapters.{index}.up.weight"][:, own].T
+
+
+def _mask(hidden: NDArray[np.bool_]) -> Floats:
+    return np.where(hidden, np.float32(-np.inf), np.float32(0))
 
 
 def _padded_batches(rows: list[list[int]]) -> Iterator[Ids]:
