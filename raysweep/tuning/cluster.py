@@ -6,10 +6,20 @@ import time
 import ray
 from ray._private.state import state
 
+from raysweep.errors import RaysweepError
 from raysweep.tuning.layout import Layout, trials_per_gpu
 from raysweep.tuning.options import Options
 
 REFRESH_SECONDS = 2
+
+
+def _check_private_ray() -> None:
+    node = ray._private.worker._global_node
+    for name, _ in node.dead_processes() if node else ():
+        if name in ("raylet", "gcs_server"):
+            raise RaysweepError(
+                f"Ray's {name} has died, perhaps for lack of memory. The same command goes on from here."
+            )
 
 
 def _units_up(resource: str) -> int:
@@ -61,9 +71,12 @@ class Capacity:
         return self._units_wanted * self.layout.slots or self.slots_up + 1
 
     def refresh(self) -> None:
-        if self._fixed or time.monotonic() - self._refreshed < REFRESH_SECONDS:
+        if time.monotonic() - self._refreshed < REFRESH_SECONDS:
             return
         self._refreshed = time.monotonic()
+        if self._fixed:
+            _check_private_ray()
+            return
         self.units_up = _units_up(self.layout.resource)
         self.idle_gpus = self.layout.device == "cpu" and not self._had_gpus and _units_up("GPU") > 0
         limit = _units_at_most(self.layout.resource)

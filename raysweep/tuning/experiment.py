@@ -20,6 +20,7 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from raysweep.errors import RaysweepError
+from raysweep.store import Store
 from raysweep.tuning.logbook import LOG, log
 from raysweep.tuning.options import Options
 from raysweep.tuning.supervisor import Supervisor
@@ -152,6 +153,7 @@ def run_experiments(supervisor: Supervisor, options: Options) -> None:
 
 def _run_experiment(supervisor: Supervisor, options: Options) -> None:
     callbacks = [*options.callbacks, *([TBXLoggerCallback()] if options.tensorboard else [])]
+    store = supervisor.store
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, _ENVIRONMENT))
         stack.enter_context(patch.object(TuneTrial, "set_ray_actor", _set_actor))
@@ -161,15 +163,17 @@ def _run_experiment(supervisor: Supervisor, options: Options) -> None:
         # The store is the record. Tune's own would never be read, takes seconds, and holds pickles.
         stack.enter_context(patch.object(TuneController, "save_to_dir", _nothing))
         stack.enter_context(patch("ray.tune.tune.ExperimentAnalysis", _nothing))
-        if callbacks:  # Tune copies what they write for each trial to its storage
-            storage = supervisor.store.location
-        else:
-            storage = stack.enter_context(tempfile.TemporaryDirectory(prefix="raysweep-"))
+        # Tune's storage gets only what callbacks write. It would open a bucket anew for every trial.
+        storage = store.folder if callbacks else None
+        if storage is None:
+            storage = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="raysweep-")))
+            stack.callback(_upload_logs, storage, store)
+        if not callbacks:
             stack.enter_context(patch.object(TuneController, "checkpoint", _nothing))
         tune.run(
             TrialActor,
             name=LOG_FOLDER,
-            storage_path=storage,
+            storage_path=str(storage),
             search_alg=_Trials(supervisor),
             scheduler=_InOrder(),
             stop=_WhenStopping(supervisor),
@@ -183,6 +187,11 @@ def _run_experiment(supervisor: Supervisor, options: Options) -> None:
             raise_on_failed_trial=False,
             verbose=0,
         )
+
+
+def _upload_logs(folder: Path, store: Store) -> None:
+    names = [str(path.relative_to(folder)) for path in folder.glob(f"{LOG_FOLDER}/*/**/*") if path.is_file()]
+    list(store.files.map(lambda name: store.write_file(name, (folder / name).read_bytes()), names))
 
 
 def _nothing(*arguments: Any, **keywords: Any) -> None:

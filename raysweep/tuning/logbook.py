@@ -50,6 +50,8 @@ def logbook(store: Store, began: float) -> Iterator[None]:
     writer = threading.Thread(target=book.write_until, args=(closed,), daemon=True)
     with ExitStack() as stack:
         stack.callback(log.setLevel, log.level)
+        stack.callback(setattr, log, "propagate", log.propagate)
+        log.propagate &= log.isEnabledFor(logging.INFO)  # the caller's handlers get it only if they asked
         log.setLevel(logging.INFO)
         log.addHandler(book)
         stack.callback(log.removeHandler, book)

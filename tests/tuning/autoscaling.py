@@ -1,34 +1,75 @@
 """Runs a sweep under Ray's own autoscaler, with its fake node provider, and prints the GPU counts seen.
 
-Ray's helper runs `ray stop`, so this starts only as the first process of a PID namespace.
+It starts only as the first process of a PID namespace, whose end is the cluster's.
 """
 
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
 import ray
 from ray import tune
-from ray.cluster_utils import AutoscalingCluster
+from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
 
 import raysweep
 from tests.tuning.processes import until
 from tests.tuning.sleeping import Sleep
 
 WORKERS, SLOTS = 2, 2
+_COMMANDS = ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
 
 
 def gpus():
     return int(ray.cluster_resources().get("GPU", 0))
 
 
+def start_head(folder):
+    head = {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0}
+    worker = {"resources": {"CPU": 1, "GPU": 1}, "node_config": {}, "min_workers": 0, "max_workers": WORKERS}
+    provider = {
+        "type": "fake_multinode",
+        "use_node_id_as_ip": True,
+        "disable_node_updaters": True,
+        "disable_launch_config_check": True,
+        "launch_multiple": True,
+        "head_node_id": FAKE_HEAD_NODE_ID,
+    }
+    config = {
+        "cluster_name": "test",
+        "provider": provider,
+        "auth": {},
+        "max_workers": WORKERS,
+        "idle_timeout_minutes": 0.1,
+        "head_node_type": "ray.head.default",
+        "available_node_types": {"ray.head.default": head, "gpu": worker},
+        "file_mounts": {},
+        **{f"{kind}_commands": [] for kind in _COMMANDS},
+    }
+    (folder / "cluster.yaml").write_text(json.dumps(config))
+    environment = {
+        **os.environ,
+        "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+        "RAY_FAKE_CLUSTER": "1",
+        "RAY_enable_autoscaler_v2": "1",  # as `ray up` sets it
+        "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID,
+        "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID,
+    }
+    options = [
+        "--head",
+        "--num-cpus=0",
+        "--include-dashboard=false",
+        f"--autoscaling-config={folder}/cluster.yaml",
+    ]
+    subprocess.run(
+        [sys.executable, "-m", "ray.scripts.scripts", "start", *options], env=environment, check=True
+    )
+
+
 def main(folder):
     assert os.getpid() == 1
-    worker = {"resources": {"CPU": 1, "GPU": 1}, "node_config": {}, "min_workers": 0, "max_workers": WORKERS}
-    AutoscalingCluster(
-        {"CPU": 0}, {"gpu": worker}, autoscaler_v2=True, max_workers=WORKERS, idle_timeout_minutes=0.1
-    ).start()
+    start_head(folder)
     ray.init("auto")
     until(ray._private.state.state.get_cluster_config)
     seen = {"before": gpus()}

@@ -2,11 +2,11 @@
 
 import json
 import os
+import secrets
 import shlex
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from ray import tune
@@ -53,10 +53,16 @@ def test_a_node_that_joins_is_used_and_one_that_is_lost_costs_no_result(tmp_path
 
     with s3_server() as s3, cluster_with_idle_head() as cluster:
         nodes, output = [cluster.add_node(num_gpus=1)], f"{s3.new_bucket()}/sweep"
-        options = {"trials_per_gpu": 2, "engine_factory": engine, "callbacks": [Weather()]}
+        options = {
+            "trials_per_gpu": 2,
+            "engine_factory": engine,
+            "callbacks": [Weather()],
+            "tensorboard": True,
+        }
         outcome = raysweep.run(SPACE, output=output, address=cluster.address, **options)
         survivor = processes_of(nodes[1])[0].pid
         until(lambda: not any(titled(processes_of(nodes[1]), f"ray::{kind}") for kind in ("Engine", "Trial")))
+        assert any("tfevents" in path for _, path, _ in s3.requests)
         assert b"lost its process" in Store(output).read_file("run.log")
 
     assert len(outcome.results) == outcome.results.trial.nunique() == 8
@@ -112,7 +118,8 @@ def test_the_autoscaler_grows_from_zero_and_shrinks_back(namespaces, tmp_path):
     environment = {
         **os.environ,
         "HOME": str(tmp_path),
-        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(),
         "RAY_TMPDIR": "/dev/shm",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
