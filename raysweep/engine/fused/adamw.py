@@ -4,7 +4,11 @@ import triton
 import triton.language as tl
 
 from raysweep.engine import weights
-from raysweep.engine.fused.tiles import Models, Saved, grid, prefetch, start
+from raysweep.engine.fused.tiles import (
+    Models,
+    grid,
+    start,
+)
 
 _BETA1, _BETA2, _EPSILON = map(tl.constexpr, (weights.BETA1, weights.BETA2, weights.EPSILON))
 
@@ -51,33 +55,33 @@ def update_vector(
 
 
 @triton.jit
-def expect(
-    models: Models, saved: Saved, line: tl.tensor, elements: tl.tensor, WIDTH: tl.constexpr, BIT: tl.constexpr
-) -> None:
-    prefetch(saved, start(models.mean, line, WIDTH), elements, BIT)
-    prefetch(saved, start(models.square, line, WIDTH), elements, BIT)
-    prefetch(saved, start(models.weight, line, WIDTH), elements, BIT)
-
-
-@triton.jit
-def update_matrix(
-    models: Models, saved: Saved, slot: tl.tensor, line: tl.tensor, gradient: tl.tensor
-) -> None:
-    WIDTH: tl.constexpr = gradient.shape[1]
-    expect(models, saved, line, gradient.numel, WIDTH, 8)
-    _update_columns(models, slot, start(0, line, WIDTH), gradient, WIDTH)
-
-
-@triton.jit
-def _update_columns(
-    models: Models, slot: tl.tensor, at: tl.tensor, gradient: tl.tensor, WIDTH: tl.constexpr
-) -> None:
-    """A few columns at a time, since the state of the whole piece would not fit in registers."""
-    ROWS: tl.constexpr = gradient.shape[0]
-    COLUMNS: tl.constexpr = gradient.shape[1]
-    if ROWS * COLUMNS > 4096:
-        left, right = tl.split(tl.permute(tl.reshape(gradient, (ROWS, 2, COLUMNS // 2)), (0, 2, 1)))
-        _update_columns(models, slot, at, left, WIDTH)
-        _update_columns(models, slot, at + COLUMNS // 2, right, WIDTH)
+def columns(x: tl.tensor, COLUMNS: tl.constexpr) -> tl.tuple:
+    if x.shape[1] == COLUMNS:
+        return (x,)
     else:
-        _update(models, slot, at, grid(ROWS, COLUMNS, WIDTH), gradient, False)
+        left, right = tl.split(tl.permute(tl.reshape(x, (x.shape[0], 2, x.shape[1] // 2)), (0, 2, 1)))
+        return columns(left, COLUMNS) + columns(right, COLUMNS)
+
+
+@triton.jit
+def update_pair(models: Models, slot: tl.tensor, lines: tl.tuple, gradients: tl.tuple) -> None:
+    """A few columns at a time, since the state of the whole piece would not fit in registers."""
+    ROWS: tl.constexpr = gradients[0].shape[0]
+    WIDTH: tl.constexpr = gradients[0].shape[1]
+    COLUMNS: tl.constexpr = 32
+    parts = columns(gradients[0], COLUMNS)
+    if len(gradients) == 2:
+        parts += columns(gradients[1], COLUMNS)
+    for turn in tl.range(0, len(gradients) * WIDTH, COLUMNS, num_stages=1):
+        at = tl.where(turn < WIDTH, start(turn, lines[0], WIDTH), start(turn - WIDTH, lines[-1], WIDTH))
+        _update(models, slot, tl.multiple_of(at, 32), grid(ROWS, COLUMNS, WIDTH), parts[0], False)
+        parts = parts[1:] + parts[:1]
+
+
+@triton.jit
+def update_matrix(models: Models, slot: tl.tensor, line: tl.tensor, gradient: tl.tensor) -> None:
+    if gradient.shape[0] == 128:
+        halves = tl.split(tl.permute(tl.reshape(gradient, (2, 64, gradient.shape[1])), (1, 2, 0)))
+        update_pair(models, slot, (line, line + 64), halves)
+    else:
+        update_pair(models, slot, (line,), (gradient,))

@@ -4,18 +4,18 @@ import triton
 import triton.language as tl
 
 from raysweep.engine.fused.adamw import update_matrix
+from raysweep.engine.fused.assembly import if_set, opaque, rounded
 from raysweep.engine.fused.tiles import (
     D_EMBEDDED,
+    PLANES,
     TILE,
     Batch,
     Models,
     Saved,
     Tile,
-    if_set,
-    opaque,
-    plane,
-    rounded,
+    rows_of,
     start,
+    strip,
 )
 
 
@@ -29,12 +29,12 @@ def _look_up(models: Models, tile: Tile, entries: tl.tensor, WIDTH: tl.constexpr
 def forward(
     batch: Batch, models: Models, tile: Tile, characters: tl.tensor, WIDTH: tl.constexpr
 ) -> tl.tensor:
-    rows = tile.row + tl.arange(0, TILE)
+    rows = rows_of(tile)
     x = _look_up(models, tile, tl.load(characters + rows), WIDTH)
     x += _look_up(models, tile, models.characters + tl.load(batch.position + rows), WIDTH)
     if models.tags > 0:
         x += _look_up(models, tile, models.tags + tl.load(batch.language + rows), WIDTH)
-    return x
+    return rounded(x)
 
 
 @triton.jit
@@ -52,7 +52,7 @@ def update(
     """Some lines of the table. A product with one-hot rows adds in a fixed order, as a scatter would not."""
     ROWS: tl.constexpr = strips.block_shape[0]
     WIDTH: tl.constexpr = strips.block_shape[1]
-    entry, first = (unit + tl.arange(0, UNITS))[:, None], slot * batch.slot_rows
+    entry, first = (unit + tl.arange(0, UNITS))[:, None], slot * batch.slot_tiles * TILE
     tags = tl.where(models.tags > 0, models.tags, -(1 << 20))
     gradient = tl.zeros((UNITS, WIDTH), tl.float32)
     for turn in range(2 * tl.load(batch.tiles + slot) * (TILE // ROWS)):
@@ -66,8 +66,8 @@ def update(
             entry < models.characters, character, tl.where((entry < tags) | (tags < 0), position, tag)
         )
         d_embedded = strips.load(
-            [plane(saved, tl.where(decoder, decoder_end, encoder_end), D_EMBEDDED) + row, 0]
+            [strip(saved, row, tl.where(decoder, decoder_end, encoder_end) * PLANES + D_EMBEDDED), 0]
         )
         # Were this product left in flight, ptxas would make every product of the kernel wait for the last.
         gradient = opaque(tl.dot(rounded(if_set(wanted ^ entry, -1, 0.0, 1.0)), d_embedded, gradient))
-    update_matrix(models, saved, slot, slot * models.lines + unit, gradient)
+    update_matrix(models, slot, slot * models.lines + unit, gradient)

@@ -8,11 +8,13 @@ import triton
 import triton.language as tl
 
 from raysweep.engine.fused import norm
-from raysweep.engine.fused.adamw import update_matrix, update_vector
+from raysweep.engine.fused.adamw import update_pair, update_vector
+from raysweep.engine.fused.assembly import if_set, only, opaque, rectified, rounded, widened
 from raysweep.engine.fused.masks import ACROSS, DOWN, INSIDE, drop, power, powers, row_seeds, tile_seed
 from raysweep.engine.fused.tiles import (
     D_BRANCH,
-    INPUT,
+    OUTPUT,
+    PLANES,
     TILE,
     Batch,
     Models,
@@ -20,15 +22,12 @@ from raysweep.engine.fused.tiles import (
     Saved,
     Tile,
     grid,
-    if_set,
-    only,
-    plane,
-    prefetch,
     put,
-    rounded,
+    record,
+    rows_of,
     start,
+    strip,
     vector,
-    widened,
 )
 
 
@@ -46,8 +45,9 @@ def _bits(UNITS: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def _words(saved: Saved, place: Place, tile: Tile, word: tl.tensor) -> tl.tensor:
-    first = start(saved.firing, (place.block * saved.rows + tile.row) // TILE * saved.words + word, 4 * TILE)
-    return first + grid(TILE, 4, 4)
+    return start(saved.firing, record(saved, tile, place.block) * saved.words + word, 4 * TILE) + grid(
+        TILE, 4, 4
+    )
 
 
 @triton.jit
@@ -60,41 +60,36 @@ def forward(
     pieces: tl.tensor_descriptor,
     x: tl.tensor,
     ADAPTER: tl.constexpr,  # the units of one language; 0 in a feed-forward block
+    STAGES: tl.constexpr,
     TRAIN: tl.constexpr,
 ) -> tl.tensor:
     UNITS: tl.constexpr = pieces.block_shape[0]
     WIDTH: tl.constexpr = x.shape[1]
-    prefetch(saved, start(models.weight, place.inner_bias, WIDTH), place.units, 1)
-    prefetch(
-        saved,
-        start(models.rounded, place.inner + tile.row // TILE % 16 * (place.units // 8), WIDTH),
-        place.units // 8 * WIDTH,
-        1,
-    )
     if ADAPTER:
-        language = tl.load(batch.language + tile.row + tl.arange(0, TILE))
+        language = tl.load(batch.language + rows_of(tile))
     else:
         loaded, seeds = norm.vectors(models, place, WIDTH), row_seeds(tile.key, place.block, INSIDE)
-    x = rounded(x)
-    if TRAIN:
-        put(saved, plane(saved, place.block, INPUT) + tile.row, 0, x, WIDTH)
+    x = opaque(x)
     branch = tl.zeros((TILE, WIDTH), tl.float32)
-    for unit in range(0, place.units, UNITS):
+    for unit in tl.range(0, place.units, UNITS, num_stages=STAGES):
         bias = vector(models, place.inner_bias, unit, UNITS, WIDTH)[None, :]
-        hidden = tl.dot(x, pieces.load([place.inner + unit, 0]).T) + bias
+        hidden = opaque(tl.dot(x, pieces.load([place.inner + unit, 0]).T)) + bias
         if ADAPTER:
             hidden = only(language[:, None] == (unit + tl.arange(0, UNITS))[None, :] // ADAPTER, hidden)
         elif TRAIN:
             hidden = drop(batch, seeds, hidden)
             seeds *= power(ACROSS, UNITS)
-        on = only(hidden > 0, 1.0)
-        branch = tl.dot((hidden * on).to(x.dtype), pieces.load([place.outer + unit, 0]), branch)
+        branch = tl.dot(rectified(hidden), pieces.load([place.outer + unit, 0]), branch)
         if TRAIN:
-            words = tl.sum(tl.sum(_by_thread(on) * _bits(UNITS), 3), 1)
+            words = tl.sum(tl.sum(_by_thread(only(hidden > 0, 1.0)) * _bits(UNITS), 1), 2)
             tl.store(_words(saved, place, tile, unit // UNITS), words.to(tl.int32))
     if ADAPTER:
-        return widened(x) + branch
-    return norm.end_block(batch, models, saved, place, tile, loaded, x, branch, TRAIN)
+        y = rounded(widened(x) + branch)
+        if TRAIN:
+            put(saved, tile, place.block, OUTPUT, y)
+        return y
+    else:
+        return norm.end_block(batch, saved, place, tile, loaded, x, branch, TRAIN)
 
 
 @triton.jit
@@ -104,7 +99,6 @@ def backward(
     saved: Saved,
     place: Place,
     tile: Tile,
-    tiles: tl.tensor_descriptor,
     pieces: tl.tensor_descriptor,
     dy: tl.tensor,
     ADAPTER: tl.constexpr,
@@ -112,25 +106,12 @@ def backward(
 ) -> tl.tensor:
     UNITS: tl.constexpr = pieces.block_shape[0]
     WIDTH: tl.constexpr = dy.shape[1]
-    prefetch(
-        saved,
-        start(models.rounded, place.inner + tile.row // TILE % 16 * (place.units // 8), WIDTH),
-        place.units // 8 * WIDTH,
-        64,
-    )
-    prefetch(
-        saved,
-        start(saved.firing, (place.block * saved.rows + tile.row) // TILE * saved.words, 4 * TILE),
-        saved.words * 4 * TILE,
-        2,
-    )
     if ADAPTER:
         dx, d_branch = dy, dy.to(pieces.dtype)
-        put(saved, plane(saved, place.block, D_BRANCH) + tile.row, 0, d_branch, WIDTH)
+        put(saved, tile, place.block, D_BRANCH, d_branch)
     else:
-        dx, d_branch = norm.backward(batch, models, saved, place, tile, tiles, dy, True)
+        dx, d_branch = norm.backward(batch, models, saved, place, tile, dy, True)
     for unit in tl.range(0, place.units, UNITS, num_stages=STAGES):
-        norm.expect(saved, place.block - 1, tile, unit == place.units - 2 * UNITS, WIDTH)
         words = tl.load(_words(saved, place, tile, unit // UNITS))
         d_hidden = _by_thread(tl.dot(d_branch, pieces.load([place.outer + unit, 0]).T))
         d_hidden = if_set(words.to(tl.int32)[:, None, :, None], _bits(UNITS), d_hidden, 0.0)
@@ -148,6 +129,7 @@ def update(
     place: Place,
     slot: tl.tensor,
     unit: tl.tensor,
+    source: tl.tensor,  # the plane of the block's input
     pieces: tl.tensor_descriptor,
     strips: tl.tensor_descriptor,
     ADAPTER: tl.constexpr,
@@ -157,38 +139,27 @@ def update(
     UNITS: tl.constexpr = pieces.block_shape[0]
     ROWS: tl.constexpr = strips.block_shape[0]
     WIDTH: tl.constexpr = strips.block_shape[1]
-    units, first = unit + tl.arange(0, UNITS), slot * batch.slot_rows
+    units, first = unit + tl.arange(0, UNITS), slot * batch.slot_tiles * TILE
     bias, key = vector(models, place.inner_bias, unit, UNITS, WIDTH)[:, None], tl.load(batch.key + slot)
-    if not ADAPTER:
-        unit_steps = powers(ACROSS, units, -1)
+    unit_steps = powers(ACROSS, units, -1)
     inner, outer = pieces.load([place.inner + unit, 0]), pieces.load([place.outer + unit, 0])
-    inputs, d_branches = plane(saved, place.block, INPUT) + first, plane(saved, place.block, D_BRANCH) + first
     d_inner, d_outer = tl.zeros((UNITS, WIDTH), tl.float32), tl.zeros((UNITS, WIDTH), tl.float32)
     d_bias = tl.zeros((UNITS,), tl.float32)
-    rows = tl.load(batch.tiles + slot) * TILE
-    for row in tl.range(0, rows, ROWS, num_stages=STAGES):
-        now = (row + 4 * TILE < rows) & (row // ROWS % 8 == unit // UNITS % 8)
-        prefetch(saved, start(saved.planes, inputs + row + 4 * TILE, WIDTH), now * ROWS * WIDTH, 128)
-        prefetch(saved, start(saved.planes, d_branches + row + 4 * TILE, WIDTH), now * ROWS * WIDTH, 128)
-        x, d_branch = strips.load([inputs + row, 0]), strips.load([d_branches + row, 0])
-        hidden = tl.dot(inner, x.T) + bias
+    for row in tl.range(0, tl.load(batch.tiles + slot) * TILE, ROWS, num_stages=STAGES):
+        x = strips.load([strip(saved, first + row, source), 0])
+        d_branch = strips.load([strip(saved, first + row, place.block * PLANES + D_BRANCH), 0])
+        hidden = opaque(tl.dot(inner, x.T)) + bias
         if ADAPTER:
-            hidden = only(
-                units[:, None] // ADAPTER
-                == tl.load(batch.language + first + row + tl.arange(0, ROWS))[None, :],
-                hidden,
-            )
+            language = tl.load(batch.language + first + row + tl.arange(0, ROWS))
+            hidden = only(units[:, None] // ADAPTER == language[None, :], hidden)
         else:
-            seed = tile_seed(key + row // TILE, place.block, INSIDE) * tl.where(
-                row == row // TILE * TILE, 1, power(DOWN, TILE // 2)
-            )
+            seed = tile_seed(key + row // TILE, place.block, INSIDE)
+            seed *= tl.where(row == row // TILE * TILE, 1, power(DOWN, TILE // 2))
             hidden = drop(batch, seed * unit_steps, hidden, DOWN)
-        on = only(hidden > 0, 1.0)
-        hidden, d_hidden = (hidden * on).to(x.dtype), tl.dot(outer, d_branch.T) * on
+        d_hidden = only(hidden > 0, tl.dot(outer, d_branch.T))
         d_bias += tl.sum(d_hidden, 1)
-        d_hidden = d_hidden.to(x.dtype)
+        hidden, d_hidden = rectified(hidden), rounded(d_hidden)
         d_outer = tl.dot(hidden, d_branch, d_outer)
         d_inner = tl.dot(d_hidden, x, d_inner)
-    update_matrix(models, saved, slot, place.inner + unit, d_inner)
-    update_matrix(models, saved, slot, place.outer + unit, d_outer)
+    update_pair(models, slot, (place.inner + unit, place.outer + unit), (d_inner, d_outer))
     update_vector(models, slot, place.inner_bias, unit, d_bias, WIDTH)

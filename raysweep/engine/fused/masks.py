@@ -4,7 +4,8 @@ import triton
 import triton.language as tl
 
 from raysweep.engine import dropout
-from raysweep.engine.fused.tiles import TILE, Batch, if_at_least
+from raysweep.engine.fused.assembly import if_at_least
+from raysweep.engine.fused.tiles import TILE, Batch
 
 INSIDE, OUTSIDE = tl.constexpr(0), tl.constexpr(1)  # a block's two sites
 DOWN, ACROSS = tl.constexpr(dropout.DOWN), tl.constexpr(dropout.ACROSS)

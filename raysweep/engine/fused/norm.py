@@ -4,6 +4,7 @@ import triton
 import triton.language as tl
 
 from raysweep.engine.fused.adamw import update_vector
+from raysweep.engine.fused.assembly import opaque, rounded, widened
 from raysweep.engine.fused.masks import OUTSIDE, drop, row_seeds
 from raysweep.engine.fused.tiles import (
     D_BRANCH,
@@ -15,14 +16,13 @@ from raysweep.engine.fused.tiles import (
     Saved,
     Tile,
     grid,
-    opaque,
     plane,
-    prefetch,
     put,
-    rounded,
+    record,
+    stacked,
     start,
+    take,
     vector,
-    widened,
 )
 
 _EPSILON = tl.constexpr(1e-5)
@@ -53,16 +53,18 @@ def forward(
     mean = tl.sum(z, 1) * (1 / WIDTH)
     precision = tl.rsqrt(tl.maximum(tl.sum(z * z, 1) * (1 / WIDTH) - mean * mean, 0.0) + _EPSILON)
     z = tl.fma(z, precision[:, None], (-mean * precision)[:, None])
+    y = rounded(z * loaded[0][None, :] + loaded[1][None, :])
     if TRAIN:
-        put(saved, plane(saved, place.block, STANDARD) + tile.row, 0, z, WIDTH)
-        tl.store(saved.precisions + place.block * saved.rows + tile.row + tl.arange(0, TILE), precision)
-    return z * loaded[0][None, :] + loaded[1][None, :]
+        tl.store(
+            start(saved.precisions, record(saved, tile, place.block), TILE) + tl.arange(0, TILE), precision
+        )
+        tile.pairs.store([plane(saved, tile, place.block, STANDARD), 0], stacked(rounded(z), y))
+    return y
 
 
 @triton.jit
 def end_block(
     batch: Batch,
-    models: Models,
     saved: Saved,
     place: Place,
     tile: Tile,
@@ -71,10 +73,6 @@ def end_block(
     branch: tl.tensor,  # not yet scaled for the dropout inside the block
     TRAIN: tl.constexpr,
 ) -> tl.tensor:
-    WIDTH: tl.constexpr = x.shape[1]
-    prefetch(
-        saved, start(models.rounded, place.outer_bias + tile.row // TILE % 16 * 16, WIDTH), 16 * WIDTH, 1
-    )
     if TRAIN:
         branch = batch.scale * _drop(batch, place, tile, batch.scale * branch + loaded[2][None, :])
     else:
@@ -90,32 +88,24 @@ def _add_sums(sums: tl.tensor, column: tl.constexpr, x: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def expect(saved: Saved, block: tl.tensor, tile: Tile, now: tl.tensor, WIDTH: tl.constexpr) -> None:
-    now &= block >= 0
-    prefetch(
-        saved, start(saved.planes, plane(saved, block, STANDARD) + tile.row, WIDTH), now * TILE * WIDTH, 2
-    )
-    prefetch(saved, saved.precisions + block * saved.rows + tile.row, now * TILE, 2)
-
-
-@triton.jit
 def backward(
     batch: Batch,
     models: Models,
     saved: Saved,
     place: Place,
     tile: Tile,
-    tiles: tl.tensor_descriptor,
     dy: tl.tensor,
     BRANCH: tl.constexpr,
 ) -> tl.tuple:
     """The gradients of the residual and, where there is one, of the branch, scaled for the dropout inside it."""
     WIDTH: tl.constexpr = dy.shape[1]
     gain = vector(models, place.gain, 0, WIDTH, WIDTH)
-    precision = tl.load(saved.precisions + place.block * saved.rows + tile.row + tl.arange(0, TILE))
-    standard = tiles.load([plane(saved, place.block, STANDARD) + tile.row, 0])
+    precision = tl.load(start(saved.precisions, record(saved, tile, place.block), TILE) + tl.arange(0, TILE))
+    standard = take(saved, tile, place.block, STANDARD)
     short = rounded(dy)
     sums = _add_sums(_add_sums(tl.zeros((WIDTH, 16), tl.float32), 0, short * standard), 1, short)
+    if saved.X & 1:
+        dy = widened(short)
     dy, standard = opaque(dy * gain[None, :]), widened(standard)
     factor = precision * (-1 / WIDTH)
     mean, along = tl.sum(dy, 1) * factor, tl.sum(dy * standard, 1) * factor
@@ -123,9 +113,9 @@ def backward(
     d_branch = dz
     if BRANCH:
         d_branch = rounded(_drop(batch, place, tile, dz * (batch.scale * batch.scale)))
-        put(saved, plane(saved, place.block, D_BRANCH) + tile.row, 0, d_branch, WIDTH)
+        put(saved, tile, place.block, D_BRANCH, d_branch)
         sums = _add_sums(sums, 2, d_branch)
-    first = start(saved.sums, (place.block * saved.rows + tile.row) // TILE, 4 * WIDTH)
+    first = start(saved.sums, record(saved, tile, place.block), 4 * WIDTH)
     tl.store(first + grid(WIDTH, 16, 4), sums, tl.arange(0, 16)[None, :] < 4)
     return dz, d_branch
 
@@ -141,11 +131,18 @@ def update(
     WIDTH: tl.constexpr,
 ) -> None:
     tiles = tl.load(batch.tiles + slot)
-    sums = start(saved.sums, (place.block * saved.rows + slot * batch.slot_rows) // TILE, 4 * WIDTH)
+    sums = start(saved.sums, slot * batch.slot_tiles * saved.blocks + place.block, 4 * WIDTH)
     total = tl.zeros((4 * WIDTH,), tl.float32)
     for first in range(0, tiles, 8):
         used = (first + tl.arange(0, 8) < tiles)[:, None]
-        total += tl.sum(tl.load(sums + first * 4 * WIDTH + grid(8, 4 * WIDTH, 4 * WIDTH), used, 0.0), 0)
+        total += tl.sum(
+            tl.load(
+                start(sums, first * saved.blocks, 4 * WIDTH) + grid(8, 4 * WIDTH, saved.blocks * 4 * WIDTH),
+                used,
+                0.0,
+            ),
+            0,
+        )
     even, odd = tl.split(tl.reshape(total, (WIDTH, 2, 2)))
     d_gain, d_bias = tl.split(even)
     update_vector(models, slot, place.gain, 0, d_gain, WIDTH)

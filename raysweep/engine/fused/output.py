@@ -5,18 +5,21 @@ import triton.language as tl
 
 from raysweep.data import vocabulary
 from raysweep.engine.fused.adamw import update_matrix, update_vector
+from raysweep.engine.fused.assembly import only, opaque
 from raysweep.engine.fused.tiles import (
     D_OUTPUT,
     LOG2_E,
     OUTPUT,
+    PLANES,
     TILE,
     Batch,
     Models,
     Saved,
     locate,
-    only,
-    plane,
     put,
+    rows_of,
+    strip,
+    take,
     vector,
 )
 
@@ -45,15 +48,17 @@ def output_score(
     decoder_end: int,
 ) -> None:
     UNITS: tl.constexpr = pieces.block_shape[0]
-    tile = locate(batch)
+    tile = locate(batch, tiles, tiles, tiles)
     if tile.slot < 0:
         return
-    rows, matrix = tile.row + tl.arange(0, TILE), tile.slot * models.lines + models.output
-    x = tiles.load([plane(saved, decoder_end, OUTPUT) + tile.row, 0])
+    rows, matrix = rows_of(tile), tile.slot * models.lines + models.output
+    x = take(saved, tile, decoder_end, OUTPUT)
     top, choice = tl.full((TILE,), float("-inf"), tl.float32), tl.zeros((TILE,), tl.int32)
     for unit in range(0, models.characters, UNITS):
         bias = _bias(models, tile.slot, unit, _END, pieces)[None, :]
-        best, where = tl.max(tl.dot(x, pieces.load([matrix + unit, 0]).T) + bias, 1, return_indices=True)
+        best, where = tl.max(
+            opaque(tl.dot(x, pieces.load([matrix + unit, 0]).T)) + bias, 1, return_indices=True
+        )
         choice = tl.where(best > top, unit + where, choice)
         top = tl.maximum(top, best)
     target = tl.load(batch.target + rows)
@@ -73,12 +78,12 @@ def output_loss(
     """The loss, and the gradient of x: the expected line of the matrix, less the target's."""
     UNITS: tl.constexpr = pieces.block_shape[0]
     WIDTH: tl.constexpr = pieces.block_shape[1]
-    tile = locate(batch)
+    tile = locate(batch, tiles, tiles, tiles)
     if tile.slot < 0:
         return
-    rows, matrix = tile.row + tl.arange(0, TILE), tile.slot * models.lines + models.output
+    rows, matrix = rows_of(tile), tile.slot * models.lines + models.output
     target, weight = tl.load(batch.target + rows), tl.load(batch.loss_weight + tile.slot)
-    x = tiles.load([plane(saved, decoder_end, OUTPUT) + tile.row, 0])
+    x = take(saved, tile, decoder_end, OUTPUT)
     # The target stays out of the sums, lest a near-certain one drown the others' share in rounding.
     top, gold = tl.full((TILE,), -1e30, tl.float32), tl.zeros((TILE,), tl.float32)
     others, dx = tl.zeros((TILE,), tl.float32), tl.zeros((TILE, WIDTH), tl.float32)
@@ -96,12 +101,12 @@ def output_loss(
     normalizer = top + tl.log2(total)
     weight = tl.where(target == _PAD, 0.0, weight)
     tl.store(saved.normalizers + rows, tl.where(target == _PAD, float("inf"), normalizer))
-    tl.store(losses + tile.row // TILE, tl.sum((normalizer - gold) * weight) / LOG2_E)
+    tl.store(losses + tile.index, tl.sum((normalizer - gold) * weight) / LOG2_E)
     line = tl.load(
         models.rounded + (matrix + target).to(tl.int64)[:, None] * WIDTH + tl.arange(0, WIDTH)[None, :]
     )
     dx = (dx - others[:, None] * line) * (weight / total)[:, None]
-    put(saved, plane(saved, decoder_end, D_OUTPUT) + tile.row, 0, dx, WIDTH)
+    put(saved, tile, decoder_end, D_OUTPUT, dx)
 
 
 @triton.jit
@@ -118,7 +123,7 @@ def update(
     UNITS: tl.constexpr = pieces.block_shape[0]
     ROWS: tl.constexpr = strips.block_shape[0]
     WIDTH: tl.constexpr = strips.block_shape[1]
-    line, first = slot * models.lines + models.output + unit, slot * batch.slot_rows
+    line, first = slot * models.lines + models.output + unit, slot * batch.slot_tiles * TILE
     bias = _bias(models, slot, unit, 0, pieces) * LOG2_E
     piece = pieces.load([line, 0])
     character = unit + tl.arange(0, UNITS)
@@ -126,11 +131,11 @@ def update(
     d_matrix, d_bias = tl.zeros((UNITS, WIDTH), tl.float32), tl.zeros((UNITS,), tl.float32)
     for row in range(first, first + tl.load(batch.tiles + slot) * TILE, ROWS):
         rows = row + tl.arange(0, ROWS)[None, :]
-        x = strips.load([plane(saved, decoder_end, OUTPUT) + row, 0])
+        x = strips.load([strip(saved, row, decoder_end * PLANES + OUTPUT), 0])
         chance = tl.exp2(tl.dot(piece, x.T) * LOG2_E + bias[:, None] - tl.load(saved.normalizers + rows))
         d_logits = tl.where(tl.load(batch.target + rows) == character[:, None], chance - 1, chance)
         d_matrix = tl.dot(d_logits.to(x.dtype), x, d_matrix)
         d_bias += tl.sum(d_logits, 1)
     weight = tl.load(batch.loss_weight + slot)
-    update_matrix(models, saved, slot, line, d_matrix * weight)
+    update_matrix(models, slot, line, d_matrix * weight)
     update_vector(models, slot, slot * models.lines + models.output_bias, unit, d_bias * weight, WIDTH)

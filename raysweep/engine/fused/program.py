@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import torch
+import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from raysweep.engine.fused import output, stacks, update
@@ -36,8 +37,6 @@ def training(space: Workspace, slots: int) -> list[Launch]:
             stacks.stack_backward,
             grid,
             stack=_stack(space, blocks),
-            decoder=_stack(space, layout.decoder),
-            STAGES=settings.feedforward_stages,
             MEMORY_STAGES=settings.memory_stages,
             num_stages=settings.backward_stages,
             maxnreg=settings.regs,
@@ -96,6 +95,10 @@ def _launch(space: Workspace, kernel: Any, grid: tuple[int, ...], **own: Any) ->
         "mistakes": space.mistakes,
         "encoder_end": layout.encoder[-1].index,
         "decoder_end": layout.decoder[-1].index,
+        "decoder": _stack(space, layout.decoder),
+        "STAGES": space.settings.feedforward_stages,
+        "first": layout.embedding_rows,
+        "pairs": _window(planes, 2 * TILE),
         "tiles": _window(planes, TILE),
         "slices": _window(planes, TILE, head),
         "heads": _window(matrices, head),
@@ -120,18 +123,20 @@ def _place(layout: Layout, block: Block, piece: int) -> Place:
 
 
 def _stack(space: Workspace, blocks: list[Block]) -> stacks.Stack:
+    """All constants, so they take no registers, and none depends on the number of characters."""
     layout, layers = space.layout, space.layout.settings.layers
-    first: dict[str, Any] = {
-        block.kind: _place(layout, block, space.settings.units) for block in reversed(blocks)
-    }
+    first: dict[str, Any] = {}
+    for block in reversed(blocks):
+        index, units, *lines = _place(layout, block, space.settings.units)
+        lines = [max(line - layout.embedding_rows, 0) for line in lines]
+        first[block.kind] = Place(*map(tl.constexpr, (index, units, *lines)))
     attention, end = first[blocks[0].kind], first["norm"]
+    sizes = layers, (len(blocks) - 1) // layers, (end.gain.value - attention.inner.value) // layers
     return stacks.Stack(
         attention,
         first.get("cross"),
         first["feedforward"],
         first.get("adapter"),
         end,
-        layers,
-        blocks=(end.block - attention.block) // layers,
-        lines=(end.gain - attention.inner) // layers,
+        *map(tl.constexpr, sizes),
     )

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Settings(NamedTuple):
-    X: int = 0
+    X: int = 113
     warps: int = 4
     units: int = 64
     forward_stages: int = 3
@@ -23,4 +23,8 @@ class Settings(NamedTuple):
 
 
 def launch_settings(width, capability):
+    if width == 256:
+        return Settings(
+            warps=8, units=32, forward_stages=1, backward_stages=1, memory_stages=2, update_warps=8
+        )
     return Settings(attention_units=min(width, 128))

@@ -7,23 +7,23 @@ import triton.language as tl
 from torch import Tensor
 
 from raysweep.engine import packing
+from raysweep.engine.fused.assembly import rounded
 
 TILE = tl.constexpr(packing.TILE)
 LOG2_E = tl.constexpr(1.4426950408889634)
 
-_INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
-
-# A block's planes, each [rows, width]. The backward pass replaces Q, K and V by their gradients.
+# What a block keeps of a tile, each [TILE, width]. STANDARD is the LayerNorm's input at mean 0 and variance 1.
+# The backward pass replaces Q, K and V by their gradients.
 PLANES = tl.constexpr(7)
-INPUT, STANDARD, D_BRANCH, Q, K, V, MIX = map(tl.constexpr, range(PLANES))
-# The norm that ends a stack needs STANDARD alone, and lends the others to the stack as a whole.
-OUTPUT, D_OUTPUT, D_EMBEDDED = INPUT, D_BRANCH, Q
+STANDARD, OUTPUT, D_BRANCH, Q, K, V, MIX = map(tl.constexpr, range(PLANES))
+# The norm that ends a stack lends its spare planes to the stack as a whole.
+D_OUTPUT, EMBEDDED, D_EMBEDDED = D_BRANCH, Q, K
 
 
 class Batch(NamedTuple):
-    """The rows in flight. In training, slot s has the rows from s * slot_rows on."""
+    """The rows in flight. In training, slot s has the tiles from s * slot_tiles on."""
 
-    source: Tensor  # this and the next five: [rows]; see lexicon.Rows
+    source: Tensor  # this and the next five: [tiles * TILE]; see lexicon.Rows
     previous: Tensor
     target: Tensor
     position: Tensor
@@ -33,7 +33,7 @@ class Batch(NamedTuple):
     tiles: Tensor  # [slots]: how many tiles are in use
     key: Tensor  # [slots]
     loss_weight: Tensor  # [slots]
-    slot_rows: int
+    slot_tiles: int
     threshold: int
     scale: float  # makes up for what dropout takes
 
@@ -54,15 +54,15 @@ class Models(NamedTuple):
 
 
 class Saved(NamedTuple):
-    """What one kernel leaves for a later one."""
+    """What one kernel leaves for a later one. There is a record for each tile and block."""
 
-    planes: Tensor  # [blocks * PLANES, rows, width]
-    precisions: Tensor  # [blocks, rows]: one over the standard deviation that a LayerNorm saw
-    firing: Tensor  # [blocks, tiles, words, TILE, 4]: a bit for each hidden unit that was on
-    sums: Tensor  # [blocks, tiles, width, 4]: a tile's share of the gradients of gain, shift and outer bias
-    normalizers: Tensor  # [rows]: log2 of the softmax's denominator; infinite in a row with no target
-    rows: int
-    words: int
+    planes: Tensor  # [records * PLANES * TILE, width]
+    precisions: Tensor  # [records, TILE]: one over the standard deviation that the LayerNorm saw
+    firing: Tensor  # [records, words, TILE, 4]: a bit for each hidden unit that was on
+    sums: Tensor  # [records, width, 4]: the tile's share of the gradients of gain, shift and outer bias
+    normalizers: Tensor  # [tiles * TILE]: log2 of the softmax's denominator; infinite where no target is
+    blocks: tl.constexpr
+    words: tl.constexpr
     X: int
 
 
@@ -80,32 +80,41 @@ class Place(NamedTuple):
 
 
 class Tile(NamedTuple):
-    row: tl.tensor  # its first
+    index: tl.tensor
     slot: tl.tensor
     key: tl.tensor  # the step's dropout key plus the tile's place in its slot
+    whole: tl.tensor_descriptor  # reads and writes one plane
+    slices: tl.tensor_descriptor  # a head's columns of one
+    pairs: tl.tensor_descriptor  # two in a row
 
 
 @triton.jit
-def locate(batch: Batch) -> Tile:
+def locate(
+    batch: Batch, whole: tl.tensor_descriptor, slices: tl.tensor_descriptor, pairs: tl.tensor_descriptor
+) -> Tile:
     """This program's tile. A slot's tiles start together, and so find its weights in the cache."""
     index = tl.program_id(0)
-    slot = tl.load(batch.owner + index)
-    slot_tiles = batch.slot_rows // TILE
-    return Tile(index * TILE, slot, tl.load(batch.key + index // slot_tiles) + index % slot_tiles)
+    key = tl.load(batch.key + index // batch.slot_tiles) + index % batch.slot_tiles
+    return Tile(index, tl.load(batch.owner + index), key, whole, slices, pairs)
+
+
+@triton.jit
+def rows_of(tile: Tile) -> tl.tensor:
+    return tile.index * TILE + tl.arange(0, TILE)
 
 
 @triton.jit
 def moved(place: Place, blocks: tl.tensor, lines: tl.tensor) -> Place:
     """The same block of another layer or slot."""
     return Place(
-        place.block + blocks,
+        blocks + place.block,
         place.units,
-        place.inner + lines,
-        place.inner_bias + lines,
-        place.outer + lines,
-        place.outer_bias + lines,
-        place.gain + lines,
-        place.shift + lines,
+        lines + place.inner,
+        lines + place.inner_bias,
+        lines + place.outer,
+        lines + place.outer_bias,
+        lines + place.gain,
+        lines + place.shift,
     )
 
 
@@ -127,83 +136,44 @@ def vector(
 
 
 @triton.jit
-def plane(saved: Saved, block: tl.tensor, which: tl.tensor) -> tl.tensor:
-    """Where a plane starts, with all planes seen as lines."""
-    return (block * PLANES + which) * saved.rows
+def record(saved: Saved, tile: Tile, block: tl.tensor) -> tl.tensor:
+    return tile.index * saved.blocks + block
 
 
 @triton.jit
-def put(saved: Saved, line: tl.tensor, column: tl.tensor, x: tl.tensor, WIDTH: tl.constexpr) -> None:
-    pointers = start(saved.planes, line, WIDTH) + column + grid(TILE, x.shape[1], WIDTH)
-    if saved.X & 32:
-        tl.store(pointers, rounded(x), eviction_policy="evict_first")
+def plane(saved: Saved, tile: Tile, block: tl.tensor, which: tl.tensor) -> tl.tensor:
+    """Its first line."""
+    return (record(saved, tile, block) * PLANES + which) * TILE
+
+
+@triton.jit
+def strip(saved: Saved, row: tl.tensor, which: tl.tensor) -> tl.tensor:
+    """The line of any row in a plane, which is numbered as block * PLANES + plane."""
+    return (which + row // TILE * (saved.blocks * PLANES - 1)) * TILE + row
+
+
+@triton.jit
+def take(saved: Saved, tile: Tile, block: tl.tensor, which: tl.tensor, column: tl.tensor = None) -> tl.tensor:
+    """A plane, or with `column`, a head's part of it."""
+    line = plane(saved, tile, block, which)
+    return tile.whole.load([line, 0]) if column is None else tile.slices.load([line, column])
+
+
+@triton.jit
+def put(
+    saved: Saved, tile: Tile, block: tl.tensor, which: tl.tensor, x: tl.tensor, column: tl.tensor = 0
+) -> None:
+    WIDTH: tl.constexpr = tile.whole.block_shape[1]
+    line = plane(saved, tile, block, which)
+    if saved.X & 16 and x.shape[1] == WIDTH:
+        tile.whole.store([line, 0], rounded(x))
+    elif saved.X & 32 and x.shape[1] == tile.slices.block_shape[1]:
+        tile.slices.store([line, column], rounded(x))
     else:
-        tl.store(pointers, rounded(x))
+        rows = start(saved.planes, line, WIDTH) + column + tl.arange(0, TILE)[:, None] * WIDTH
+        tl.store(rows + tl.arange(0, x.shape[1])[None, :], rounded(x), eviction_policy="evict_first")
 
 
 @triton.jit
-def opaque(x: tl.tensor) -> tl.tensor:
-    """x in fp32, with its origin hidden from the optimizer. It costs no instruction."""
-    if not _INTERPRETED:
-        x = tl.inline_asm_elementwise("mov.b32 $0, $1;", "=f,f", [x], tl.float32, is_pure=True, pack=1)
-    return x
-
-
-@triton.jit
-def only(condition: tl.tensor, x: tl.tensor) -> tl.tensor:
-    """Left to itself, LLVM rounds before it selects, one number at a time."""
-    return opaque(tl.where(condition, x, 0.0))
-
-
-@triton.jit
-def if_at_least(number: tl.tensor, bound: tl.tensor, x: tl.tensor) -> tl.tensor:
-    if _INTERPRETED:
-        return tl.where(number >= bound, x, 0.0)
-    code: tl.constexpr = "{.reg .pred p; setp.ge.s32 p, $1, $2; selp.f32 $0, $3, 0.0, p;}"
-    return tl.inline_asm_elementwise(code, "=f,r,r,f", [number, bound, x], tl.float32, is_pure=True, pack=1)
-
-
-@triton.jit
-def if_set(word: tl.tensor, bit: tl.tensor, x: tl.tensor, other: tl.tensor) -> tl.tensor:
-    if _INTERPRETED:
-        return tl.where(word & bit != 0, x, other)
-    code: tl.constexpr = (
-        "{.reg .pred p; .reg .b32 b; and.b32 b, $1, $2; setp.ne.b32 p, b, 0; selp.f32 $0, $3, $4, p;}"
-    )
-    return tl.inline_asm_elementwise(
-        code, "=f,r,r,f,f", [word, bit, x, other], tl.float32, is_pure=True, pack=1
-    )
-
-
-@triton.jit
-def widened(x: tl.tensor) -> tl.tensor:
-    if _INTERPRETED:
-        return x
-    code: tl.constexpr = (
-        "{.reg .b32 both; mov.b32 both, $2; shl.b32 $0, both, 16; and.b32 $1, both, 0xFFFF0000;}"
-    )
-    return tl.inline_asm_elementwise(code, "=f,=f,r", [x], tl.float32, is_pure=True, pack=2)
-
-
-@triton.jit
-def rounded(x: tl.tensor) -> tl.tensor:
-    if _INTERPRETED or x.dtype == tl.bfloat16:
-        return x
-    return tl.inline_asm_elementwise(
-        "cvt.rn.bf16x2.f32 $0, $2, $1;", "=r,f,f", [x], tl.bfloat16, is_pure=True, pack=2
-    )
-
-
-@triton.jit
-def prefetch(saved: Saved, pointer: tl.tensor, elements: tl.tensor, BIT: tl.constexpr) -> None:
-    """Have Hopper's copy engine bring memory into the cache. It changes no result."""
-    if saved.X & BIT:
-        tl.inline_asm_elementwise(
-            "{.reg .pred p; mov.u32 $0, %tid.x; setp.eq.u32 p, $0, 0; setp.gt.and.s32 p, $2, 0, p;"
-            " @p cp.async.bulk.prefetch.L2.global [$1], $2;}",
-            "=&r,l,r",
-            [pointer, tl.cast(elements * (pointer.dtype.element_ty.primitive_bitwidth // 8), tl.int32)],
-            tl.int32,
-            is_pure=False,
-            pack=1,
-        )
+def stacked(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    return tl.reshape(tl.permute(tl.join(a, b), (2, 0, 1)), (2 * TILE, a.shape[1]))

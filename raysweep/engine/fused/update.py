@@ -4,32 +4,58 @@ import triton
 import triton.language as tl
 
 from raysweep.engine.fused import attention, embedding, feedforward, norm, output
-from raysweep.engine.fused.tiles import Batch, Models, Place, Saved, moved
+from raysweep.engine.fused.tiles import (
+    D_BRANCH,
+    EMBEDDED,
+    MIX,
+    OUTPUT,
+    PLANES,
+    Batch,
+    Models,
+    Place,
+    Q,
+    Saved,
+    moved,
+)
 from raysweep.engine.layout import ATTENTION, Block, Layout
 
-_SELF, _CROSS, _FEEDFORWARD, _ADAPTER, _OUTPUT, _EMBEDDING, _BLOCK_END, _STACK_END = map(
-    tl.constexpr, range(8)
-)
-_FIELDS = tl.constexpr(2 + len(Place._fields))
+_ATTENTION, _FEEDFORWARD, _ADAPTER, _OUTPUT, _EMBEDDING, _BLOCK_END, _STACK_END = map(tl.constexpr, range(7))
+_FIELDS = tl.constexpr(3 + len(Place._fields))
+
+
+def _source(layout: Layout, block: Block, part: tl.constexpr = Q) -> int:
+    """The plane that a block's inner matrix was applied to, or in attention, the partner of one part."""
+    stack = layout.encoder if block in layout.encoder else layout.decoder
+    if part == MIX:
+        holder, which = block, D_BRANCH
+    elif part != Q and block.kind == "cross":
+        holder, which = layout.encoder[-1], OUTPUT
+    elif block == stack[0]:
+        holder, which = stack[-1], EMBEDDED
+    else:
+        holder, which = layout.blocks[block.index - 1], OUTPUT
+    return holder.index * PLANES.value + which.value
 
 
 def jobs(layout: Layout, places: dict[Block, Place], units: int, attention_units: int) -> list[list[int]]:
-    """Each job's kind, first unit and place. Those that wait for memory lie among those that compute."""
-    listed: list[tuple[tl.constexpr, int, Place]] = []
+    """Each job's kind, first unit, source and place. Those that wait for memory lie among those that compute."""
+    listed: list[tuple[tl.constexpr, int, int, Place]] = []
     for block, place in places.items():
         if block.kind in ATTENTION:
-            kind = _CROSS if block.kind == "cross" else _SELF
-            listed += [(kind, unit, place) for unit in range(0, 4 * layout.width, attention_units)]
+            for unit in range(0, 4 * layout.width, attention_units):
+                listed.append((_ATTENTION, unit, _source(layout, block, Q + unit // layout.width), place))
         elif block.kind != "norm":
             kind = _ADAPTER if block.kind == "adapter" else _FEEDFORWARD
-            listed += [(kind, unit, place) for unit in range(0, place.units, units)]
+            listed += [(kind, unit, _source(layout, block), place) for unit in range(0, place.units, units)]
     anywhere = places[layout.blocks[0]]
-    listed += [(_OUTPUT, unit, anywhere) for unit in range(0, len(layout.vocabulary), units)]
-    listed += [(_EMBEDDING, unit, anywhere) for unit in range(0, layout.embedding_rows, units)]
+    listed += [(_OUTPUT, unit, 0, anywhere) for unit in range(0, len(layout.vocabulary), units)]
+    listed += [(_EMBEDDING, unit, 0, anywhere) for unit in range(0, layout.embedding_rows, units)]
     listed += [
-        (_BLOCK_END if block.inner else _STACK_END, 0, place) for block, place in places.items() if block.norm
+        (_BLOCK_END if block.inner else _STACK_END, 0, 0, place)
+        for block, place in places.items()
+        if block.norm
     ]
-    return [[kind.value, unit, *place] for kind, unit, place in listed]
+    return [[kind.value, unit, source, *place] for kind, unit, source, place in listed]
 
 
 @triton.jit
@@ -41,7 +67,7 @@ def update(
     encoder_end: int,
     decoder_end: int,
     pieces: tl.tensor_descriptor,  # some units' lines of a matrix
-    strips: tl.tensor_descriptor,  # some rows of a plane
+    strips: tl.tensor_descriptor,  # half a plane, or a whole one
     lefts: tl.tensor_descriptor,  # some rows and columns of a plane
     rights: tl.tensor_descriptor,  # as many rows
     ADAPTER: tl.constexpr,
@@ -50,9 +76,8 @@ def update(
 ) -> None:
     """A job reads no weight but those that it updates, so the jobs may run in any order."""
     job, slot = table + tl.program_id(0) * _FIELDS, tl.program_id(1)
-    kind, unit = tl.load(job), tl.multiple_of(tl.load(job + 1), 16)
+    kind, unit, source = tl.load(job), tl.multiple_of(tl.load(job + 1), 16), tl.load(job + 2)
     place = Place(
-        tl.load(job + 2),
         tl.load(job + 3),
         tl.load(job + 4),
         tl.load(job + 5),
@@ -60,28 +85,25 @@ def update(
         tl.load(job + 7),
         tl.load(job + 8),
         tl.load(job + 9),
+        tl.load(job + 10),
     )
     place = moved(place, 0, slot * models.lines)
     if tl.load(batch.tiles + slot) == 0:
         return
-    if kind <= _CROSS:
-        memory = tl.where(kind == _CROSS, encoder_end, -1)
-        if not saved.X & 256:
-            attention.update(batch, models, saved, place, slot, unit, memory, lefts, rights, ATTENTION_STAGES)
+    if kind == _ATTENTION:
+        attention.update(batch, models, saved, place, slot, unit, source, lefts, rights, ATTENTION_STAGES)
     elif kind == _FEEDFORWARD:
-        if not saved.X & 512:
-            feedforward.update(batch, models, saved, place, slot, unit, pieces, strips, 0, STAGES)
+        feedforward.update(batch, models, saved, place, slot, unit, source, pieces, strips, 0, STAGES)
     elif kind == _ADAPTER:
         if ADAPTER:
-            feedforward.update(batch, models, saved, place, slot, unit, pieces, strips, ADAPTER, STAGES)
-    elif kind == _OUTPUT:
-        if not saved.X & 1024:
-            output.update(batch, models, saved, slot, unit, decoder_end, pieces, strips)
-    elif kind == _EMBEDDING:
-        if not saved.X & 2048:
-            embedding.update(
-                batch, models, saved, slot, unit, encoder_end, decoder_end, rights, pieces.block_shape[0]
+            feedforward.update(
+                batch, models, saved, place, slot, unit, source, pieces, strips, ADAPTER, STAGES
             )
+    elif kind == _OUTPUT:
+        output.update(batch, models, saved, slot, unit, decoder_end, pieces, strips)
+    elif kind == _EMBEDDING:
+        embedding.update(
+            batch, models, saved, slot, unit, encoder_end, decoder_end, strips, pieces.block_shape[0]
+        )
     else:
-        if not saved.X & 4096:
-            norm.update(batch, models, saved, place, slot, kind == _BLOCK_END, strips.block_shape[1])
+        norm.update(batch, models, saved, place, slot, kind == _BLOCK_END, strips.block_shape[1])

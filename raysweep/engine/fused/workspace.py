@@ -54,7 +54,7 @@ class Workspace:
             tiles=self.now.tiles,
             key=self.now.key,
             loss_weight=self.now.loss_weight,
-            slot_rows=slot_rows,
+            slot_tiles=slot_rows // TILE,
             threshold=dropout.threshold(rate),
             scale=1 / (1 - rate),
         )
@@ -73,14 +73,15 @@ class Workspace:
             for block in layout.blocks
             if block.kind in ("feedforward", "adapter")
         )
+        records = rows // TILE * blocks
         self.saved = Saved(
-            planes=torch.empty(blocks * PLANES.value * rows, width, dtype=rounded.dtype, device=device),
-            precisions=torch.empty(blocks, rows, device=device),
-            firing=torch.empty(blocks, rows, words, 4, dtype=torch.int16, device=device),
-            sums=torch.empty(blocks, rows // TILE, width, 4, device=device),
+            planes=torch.empty(records * PLANES.value * TILE, width, dtype=rounded.dtype, device=device),
+            precisions=torch.empty(records, TILE, device=device),
+            firing=torch.empty(records, words, TILE, 4, dtype=torch.int16, device=device),
+            sums=torch.empty(records, width, 4, device=device),
             normalizers=torch.empty(rows, device=device),
-            rows=rows,
-            words=words,
+            blocks=tl.constexpr(blocks),
+            words=tl.constexpr(words),
             X=tl.constexpr(settings.X),
         )
         self.losses = torch.zeros(self.slots, slot_rows // TILE, device=device)  # stale in an unused tile
