@@ -84,8 +84,14 @@ def check_kernels(gpus: int) -> Iterator[Finding]:
     if not gpus:
         yield Finding("kernels", "note", "not checked: the fused step needs a GPU")
     for gpu in range(gpus):
-        with torch.cuda.device(gpu):
-            fault = selfcheck.check_device()
+        try:
+            with torch.cuda.device(gpu):
+                fault = selfcheck.check_device()
+        except RuntimeError as error:  # out of memory, or another process has the card to itself
+            detail = f"GPU {gpu}: {error}".partition("\n")[0]
+            remedy = "See what uses it with `nvidia-smi`, or leave it out with CUDA_VISIBLE_DEVICES."
+            yield Finding("kernels", "problem", detail, remedy)
+            continue
         if fault is None:
             yield Finding("kernels", "ok", f"GPU {gpu}: the fused step agrees with the portable one")
             continue

@@ -1,6 +1,7 @@
 import contextlib
 import json
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -71,13 +72,14 @@ def test_a_gpu_that_torch_cannot_use_is_a_problem(monkeypatch, cuda, remedy):
 
 
 def test_every_gpu_is_named_and_checked(monkeypatch):
-    faults = iter([None, "the gradients differ"])
+    check = Mock(side_effect=[None, "the gradients differ", torch.OutOfMemoryError("out of memory\nadvice")])
     card = SimpleNamespace(name="L4", total_memory=24e9)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
-    monkeypatch.setattr(selfcheck, "check_device", lambda: next(faults), raising=False)
-    gpus, first, second, *_ = doctor.examine()
-    assert gpus.detail == "L4, 24.0 GB; L4, 24.0 GB"
+    monkeypatch.setattr(selfcheck, "check_device", check)
+    gpus, first, second, busy, *_ = doctor.examine()
+    assert gpus.detail == "L4, 24.0 GB; L4, 24.0 GB; L4, 24.0 GB"
     assert (first.state, second.state, second.detail) == ("ok", "problem", "GPU 1: the gradients differ")
+    assert (busy.state, busy.detail) == ("problem", "GPU 2: out of memory")
