@@ -1,5 +1,6 @@
 """The engine of one device: takes trials, finds them slots, and reports on them."""
 
+import logging
 import threading
 import time
 from collections import deque
@@ -22,10 +23,8 @@ from raysweep.store import Store
 from raysweep.study.settings import ModelSettings
 from raysweep.study.trial import Trial
 
-# Trials of one shape spread over this many cohorts on a GPU. While one packs, scores or changes slots, the
-# others keep the card busy, and their kernels fill each other's gaps.
-GPU_LANES = 4
-GPU_LANE_SLOTS = 16
+log = logging.getLogger(__name__)
+
 _GPU_LINGER_SECONDS = 3.0  # an empty lane keeps its buffers and graphs this long
 
 
@@ -141,7 +140,7 @@ class Engine:
         alike = [lane for lane in self._lanes if lane.shape == shape]
         roomy = [lane for lane in alike if len(lane.runs) < lane.slots]
         emptiest = min(roomy, key=lambda lane: len(lane.runs), default=None)
-        if emptiest and (not emptiest.runs or len(alike) >= GPU_LANES):
+        if emptiest and (not emptiest.runs or len(alike) >= sizing.GPU_LANES):
             return emptiest
         if not self._gpu and len(self._lanes) >= self._threads:
             return None
@@ -153,8 +152,14 @@ class Engine:
     def _lane_slots(self, trial: Trial) -> int:
         if not self._gpu:
             return 1
-        share = torch.cuda.get_device_properties(self._lexicon.device).total_memory // GPU_LANES
-        return max(1, min(GPU_LANE_SLOTS, share // sizing.slot_bytes(trial, self._lexicon.corpus.vocabulary)))
+        share = torch.cuda.get_device_properties(self._lexicon.device).total_memory // sizing.GPU_LANES
+        return max(
+            1,
+            min(
+                sizing.GPU_SLOTS // sizing.GPU_LANES,
+                share // sizing.slot_bytes(trial, self._lexicon.corpus.vocabulary),
+            ),
+        )
 
     def _drive(self, lane: Lane) -> None:
         try:
@@ -196,6 +201,7 @@ class Engine:
 
     def _crashed(self, lane: Lane, error: Exception) -> None:
         """Fail this lane's trials. The other lanes go on, unless the device itself is lost."""
+        log.error("A lane crashed", exc_info=error)
         kind = (
             "out of memory"
             if isinstance(error, MemoryError | torch.OutOfMemoryError)

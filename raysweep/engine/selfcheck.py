@@ -1,5 +1,6 @@
 """Chooses the step for a shape, and trusts the fused one only after it has passed a check on this device."""
 
+import logging
 import threading
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -10,13 +11,15 @@ from torch import Tensor
 from raysweep.data.loading import load_corpus
 from raysweep.engine import weights
 from raysweep.engine.feed import Feed, side_by_side
-from raysweep.engine.fused.settings import launch_settings
+from raysweep.engine.fused.settings import launch_settings, unfit
 from raysweep.engine.layout import Layout
 from raysweep.engine.lexicon import Lexicon
 from raysweep.engine.portable import PortableStep
 from raysweep.engine.step import Step
 from raysweep.study.settings import ModelSettings, TrainSettings
 from raysweep.study.trial import Trial
+
+log = logging.getLogger(__name__)
 
 # How far any one tensor of a bf16 gradient may lie from the fp32 one, relative to its length.
 TOLERANCE = 0.1
@@ -51,20 +54,26 @@ def check_device() -> str | None:
 def fused_step(layout: Layout, lexicon: Lexicon, slots: int) -> Step:
     from raysweep.engine.fused.step import FusedStep
 
-    settings = launch_settings(layout.width, torch.cuda.get_device_capability(lexicon.device))
+    settings = launch_settings(layout.settings, torch.cuda.get_device_capability(lexicon.device))
     return FusedStep(layout, lexicon, slots, settings)
 
 
 def fault(layout: Layout, lexicon: Lexicon) -> str | None:
     """Why the fused step cannot serve this shape on this GPU, or None if it can."""
+    if reason := unfit(layout.settings, torch.cuda.get_device_capability(lexicon.device)):
+        return reason
     if not find_spec("triton"):
         return "Triton is not installed"
     try:
-        return disagreement(fused_step(layout, lexicon, 3))
+        found = disagreement(fused_step(layout, lexicon, 3))
     except torch.OutOfMemoryError:
         raise  # this may pass, and must not decide a trial's numbers
     except Exception as error:
-        return f"the fused step did not start ({type(error).__name__}: {str(error).strip().splitlines()[-1]})"
+        log.exception("The fused step did not start")
+        last_line = f"{type(error).__name__}: {error}".strip().splitlines()[-1]
+        return f"the fused step did not start ({last_line})"
+    log.info("Self-check of the fused step: %s", found or "passed")
+    return found
 
 
 def disagreement(step: Step, tolerance: float = TOLERANCE) -> str | None:

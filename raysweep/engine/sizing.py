@@ -8,7 +8,10 @@ from raysweep.engine.layout import ATTENTION, Layout
 from raysweep.study.settings import ModelSettings
 from raysweep.study.trial import Trial
 
-GPU_SLOTS = 48  # trials at once past which an H100 gets no faster
+GPU_SLOTS = 64  # trials at once past which an H100 gets no faster
+# Trials of one shape spread over this many cohorts on a GPU. While one packs, scores or changes slots, the
+# other keeps the card busy. More would only crowd the caches.
+GPU_LANES = 2
 
 _ROWS_PER_WORD = 5.75  # in MultiLexNorm's batches, once packed
 _ROWS_RESERVED_PER_WORD = 10

@@ -20,10 +20,9 @@ from raysweep.engine.fused.tiles import (
     Saved,
     Tile,
     V,
-    plane,
     put,
+    put_two,
     rows_of,
-    start,
     strip,
     take,
     vector,
@@ -66,31 +65,6 @@ def project(
 
 
 @triton.jit
-def _put_pair(
-    saved: Saved,
-    tile: Tile,
-    block: tl.tensor,
-    first: tl.constexpr,
-    second: tl.constexpr,
-    a: tl.tensor,
-    b: tl.tensor,
-    column: tl.tensor,
-) -> None:
-    WIDTH: tl.constexpr = tile.whole.block_shape[1]
-    if saved.X & 64:
-        lines = tl.arange(0, 2)[:, None, None] * (second - first) * TILE + tl.arange(0, TILE)[None, :, None]
-        rows = start(saved.planes, plane(saved, tile, block, first), WIDTH) + column + lines * WIDTH
-        tl.store(
-            rows + tl.arange(0, a.shape[1])[None, None, :],
-            tl.permute(tl.join(a, b), (2, 0, 1)),
-            eviction_policy="evict_first",
-        )
-    else:
-        put(saved, tile, block, first, a, column)
-        put(saved, tile, block, second, b, column)
-
-
-@triton.jit
 def forward(
     batch: Batch,
     models: Models,
@@ -117,7 +91,7 @@ def forward(
             k = tl.dot(x, heads.load([place.inner + WIDTH + unit, 0]).T).to(x.dtype)
             v = project(models, place, heads, x, V, unit)
             if TRAIN:
-                _put_pair(saved, tile, place.block, K, V, k, v, unit)
+                put_two(saved, tile, place.block, (K, V), (k, v), unit)
         q = project(models, place, heads, x, Q, unit)
         shares, factor = _softmax(q, k, reach)
         if TRAIN:
@@ -126,7 +100,7 @@ def forward(
         mix = (tl.dot(shares.to(x.dtype), v) * factor[:, None]).to(x.dtype)
         branch = tl.dot(mix, heads.load([place.outer + unit, 0]), branch)
         if TRAIN:
-            _put_pair(saved, tile, place.block, Q, MIX, q, mix, unit)
+            put_two(saved, tile, place.block, (Q, MIX), (q, mix), unit)
     return norm.end_block(batch, saved, place, tile, loaded, x, branch, TRAIN)
 
 
@@ -165,7 +139,7 @@ def backward(
         if not CROSS:
             dx = tl.dot(dk, heads.load([place.inner + WIDTH + unit, 0]), dx)
             dx = tl.dot(dv, heads.load([place.inner + 2 * WIDTH + unit, 0]), dx)
-        _put_pair(saved, tile, place.block, K, V, dk, dv, unit)
+        put_two(saved, tile, place.block, (K, V), (dk, dv), unit)
     return dx
 
 
@@ -179,20 +153,18 @@ def update(
     unit: tl.tensor,
     source: tl.tensor,  # the plane that the matrix's gradient is multiplied with
     lefts: tl.tensor_descriptor,
-    rights: tl.tensor_descriptor,
-    STAGES: tl.constexpr,
+    tiles: tl.tensor_descriptor,
 ) -> None:
     """Some lines of the matrix of q, k, v or the output, which `unit` counts through in that order."""
-    ROWS: tl.constexpr = lefts.block_shape[0]
     UNITS: tl.constexpr = lefts.block_shape[1]
-    WIDTH: tl.constexpr = rights.block_shape[1]
+    WIDTH: tl.constexpr = tiles.block_shape[1]
     which, column, first = unit // WIDTH + Q, unit % WIDTH, slot * batch.slot_tiles * TILE
     gradient, totals = tl.zeros((UNITS, WIDTH), tl.float32), tl.zeros((UNITS, 16), tl.float32)
     # The sums are a product too: Triton 3.6 reuses a buffer too early if one load feeds a product and a sum.
-    ones = tl.broadcast_to(tl.arange(0, 16)[None, :] == 0, (ROWS, 16)).to(lefts.dtype)
-    for row in tl.range(first, first + tl.load(batch.tiles + slot) * TILE, ROWS, num_stages=STAGES):
+    ones = tl.broadcast_to(tl.arange(0, 16)[None, :] == 0, (TILE, 16)).to(lefts.dtype)
+    for row in range(first, first + tl.load(batch.tiles + slot) * TILE, TILE):
         piece = lefts.load([strip(saved, row, place.block * PLANES + which), column]).T
-        gradient = tl.dot(piece, rights.load([strip(saved, row, source), 0]), gradient)
+        gradient = tl.dot(piece, tiles.load([strip(saved, row, source), 0]), gradient)
         totals = tl.dot(piece, ones, totals)
     update_matrix(models, slot, tl.where(which == MIX, place.outer + column, place.inner + unit), gradient)
     if (which == Q) | (which == V):

@@ -23,7 +23,7 @@ def compile_all(launches: list[Launch]) -> list[Any]:
 
 
 def load_all(launches: list[Launch]) -> None:
-    """Side by side too, since Triton may build a launcher for each in C. Raises if one does not fit the card."""
+    """Side by side too: Triton may build a launcher for each in C. Raises if one does not fit the card."""
     device = torch.cuda.current_device()
     with _recording, ThreadPoolExecutor(initializer=torch.cuda.set_device, initargs=(device,)) as pool:
         list(pool.map(lambda kernel: kernel._init_handles(), set(compile_all(launches))))
@@ -36,7 +36,8 @@ def _stream(device: int) -> torch.cuda.Stream:
 
 
 class Recording:
-    def __init__(self, work: Callable[[], None]) -> None:
+    def __init__(self, work: Callable[[], None], launches: list[Launch]) -> None:
+        load_all(launches)
         self._work = work  # keeps alive the tensors that the graph points to
         self._graph = torch.cuda.CUDAGraph()
         with _recording, torch.cuda.stream(_stream(torch.cuda.current_device())):
@@ -49,8 +50,3 @@ class Recording:
 
     def __call__(self) -> None:
         self._graph.replay()
-
-
-def record(work: Callable[[], None], launches: list[Launch]) -> Callable[[], None]:
-    load_all(launches)
-    return Recording(work)

@@ -19,7 +19,6 @@ from raysweep.engine.fused.tiles import (
     plane,
     put,
     record,
-    stacked,
     start,
     take,
     vector,
@@ -39,12 +38,6 @@ def vectors(models: Models, place: Place, WIDTH: tl.constexpr) -> tl.tuple:
 
 
 @triton.jit
-def _drop(batch: Batch, place: Place, tile: Tile, x: tl.tensor) -> tl.tensor:
-    seeds = row_seeds(tile.key, place.block, OUTSIDE)
-    return drop(batch, seeds, x)
-
-
-@triton.jit
 def forward(
     saved: Saved, place: Place, tile: Tile, loaded: tl.tuple, z: tl.tensor, TRAIN: tl.constexpr
 ) -> tl.tensor:
@@ -58,7 +51,8 @@ def forward(
         tl.store(
             start(saved.precisions, record(saved, tile, place.block), TILE) + tl.arange(0, TILE), precision
         )
-        tile.pairs.store([plane(saved, tile, place.block, STANDARD), 0], stacked(rounded(z), y))
+        both = tl.reshape(tl.permute(tl.join(rounded(z), y), (2, 0, 1)), (2 * TILE, WIDTH))
+        tile.pairs.store([plane(saved, tile, place.block, STANDARD), 0], both)  # and OUTPUT
     return y
 
 
@@ -74,7 +68,8 @@ def end_block(
     TRAIN: tl.constexpr,
 ) -> tl.tensor:
     if TRAIN:
-        branch = batch.scale * _drop(batch, place, tile, batch.scale * branch + loaded[2][None, :])
+        seeds = row_seeds(tile.key, place.block, OUTSIDE)
+        branch = batch.scale * drop(batch, seeds, batch.scale * branch + loaded[2][None, :])
     else:
         branch += loaded[2][None, :]
     return forward(saved, place, tile, loaded, widened(x) + branch, TRAIN)
@@ -82,7 +77,7 @@ def end_block(
 
 @triton.jit
 def _add_sums(sums: tl.tensor, column: tl.constexpr, x: tl.tensor) -> tl.tensor:
-    """Put x's sums over its rows into one column. As a product, this costs a third of what `tl.sum` does."""
+    """Put x's sums over its rows into one column. As a product, this needs no exchange between threads."""
     ones = tl.broadcast_to(tl.arange(0, 16)[None, :] == column, (TILE, 16))
     return tl.dot(x.T, ones.to(x.dtype), sums)
 
@@ -97,22 +92,21 @@ def backward(
     dy: tl.tensor,
     BRANCH: tl.constexpr,
 ) -> tl.tuple:
-    """The gradients of the residual and, where there is one, of the branch, scaled for the dropout inside it."""
+    """The gradients of the residual and of any branch. The latter is scaled for the dropout inside too."""
     WIDTH: tl.constexpr = dy.shape[1]
     gain = vector(models, place.gain, 0, WIDTH, WIDTH)
     precision = tl.load(start(saved.precisions, record(saved, tile, place.block), TILE) + tl.arange(0, TILE))
     standard = take(saved, tile, place.block, STANDARD)
-    short = rounded(dy)
+    short = rounded(dy)  # keeping it in fp32 as well would spill
     sums = _add_sums(_add_sums(tl.zeros((WIDTH, 16), tl.float32), 0, short * standard), 1, short)
-    if saved.X & 1:
-        dy = widened(short)
-    dy, standard = opaque(dy * gain[None, :]), widened(standard)
+    dy, standard = opaque(widened(short) * gain[None, :]), widened(standard)
     factor = precision * (-1 / WIDTH)
     mean, along = tl.sum(dy, 1) * factor, tl.sum(dy * standard, 1) * factor
     dz = tl.fma(dy, precision[:, None], tl.fma(standard, along[:, None], mean[:, None]))
     d_branch = dz
     if BRANCH:
-        d_branch = rounded(_drop(batch, place, tile, dz * (batch.scale * batch.scale)))
+        seeds = row_seeds(tile.key, place.block, OUTSIDE)
+        d_branch = rounded(drop(batch, seeds, dz * (batch.scale * batch.scale)))
         put(saved, tile, place.block, D_BRANCH, d_branch)
         sums = _add_sums(sums, 2, d_branch)
     first = start(saved.sums, record(saved, tile, place.block), 4 * WIDTH)
@@ -135,14 +129,8 @@ def update(
     total = tl.zeros((4 * WIDTH,), tl.float32)
     for first in range(0, tiles, 8):
         used = (first + tl.arange(0, 8) < tiles)[:, None]
-        total += tl.sum(
-            tl.load(
-                start(sums, first * saved.blocks, 4 * WIDTH) + grid(8, 4 * WIDTH, saved.blocks * 4 * WIDTH),
-                used,
-                0.0,
-            ),
-            0,
-        )
+        shares = start(sums, first * saved.blocks, 4 * WIDTH) + grid(8, 4 * WIDTH, saved.blocks * 4 * WIDTH)
+        total += tl.sum(tl.load(shares, used, 0.0), 0)
     even, odd = tl.split(tl.reshape(total, (WIDTH, 2, 2)))
     d_gain, d_bias = tl.split(even)
     update_vector(models, slot, place.gain, 0, d_gain, WIDTH)

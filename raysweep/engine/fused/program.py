@@ -7,6 +7,7 @@ import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from raysweep.engine.fused import output, stacks, update
+from raysweep.engine.fused.settings import Options
 from raysweep.engine.fused.tiles import Place
 from raysweep.engine.fused.workspace import Workspace
 from raysweep.engine.layout import Block, Layout, round_up
@@ -24,66 +25,47 @@ class Launch(NamedTuple):
 
 def scoring(space: Workspace) -> list[Launch]:
     grid = (space.slots * space.slot_rows // TILE,)
-    stages = space.settings.loss_stages
-    return [*_forward(space, grid, False), _launch(space, output.output_score, grid, num_stages=stages)]
+    return [*_forward(space, grid, False), _launch(space, output.output_score, grid, space.settings.output)]
 
 
 def training(space: Workspace, slots: int) -> list[Launch]:
     """A step of the first `slots` slots."""
     layout, settings, grid = space.layout, space.settings, (slots * space.slot_rows // TILE,)
+    loss = _launch(space, output.output_loss, grid, settings.output)
     backward = [
-        _launch(
-            space,
-            stacks.stack_backward,
-            grid,
-            stack=_stack(space, blocks),
-            MEMORY_STAGES=settings.memory_stages,
-            num_stages=settings.backward_stages,
-            maxnreg=settings.regs,
-        )
+        _launch(space, stacks.stack_backward, grid, settings.backward, stack=_stack(space, blocks))
         for blocks in (layout.decoder, layout.encoder)
     ]
-    loss = _launch(space, output.output_loss, grid, num_stages=settings.loss_stages)
     return [*_forward(space, grid, True), loss, *backward, _update(space, slots)]
 
 
 def _forward(space: Workspace, grid: tuple[int], train: bool) -> list[Launch]:
-    stages = space.settings.forward_stages
+    options = space.settings.forward
     return [
-        _launch(
-            space,
-            stacks.stack_forward,
-            grid,
-            stack=_stack(space, blocks),
-            TRAIN=train,
-            num_stages=stages,
-            maxnreg=space.settings.regs,
-        )
+        _launch(space, stacks.stack_forward, grid, options, stack=_stack(space, blocks), TRAIN=train)
         for blocks in (space.layout.encoder, space.layout.decoder)
     ]
 
 
 def _update(space: Workspace, slots: int) -> Launch:
-    layout, settings, planes = space.layout, space.settings, space.saved.planes
-    places = {block: _place(layout, block, settings.update_units) for block in layout.blocks}
-    jobs = update.jobs(layout, places, settings.update_units, settings.attention_units)
+    layout, planes = space.layout, space.saved.planes
+    attention_units = min(layout.width, 2 * update.UNITS)
+    jobs = update.jobs(
+        layout, {block: _place(layout, block, update.UNITS) for block in layout.blocks}, attention_units
+    )
     return _launch(
         space,
         update.update,
         (len(jobs), slots),
+        space.settings.update,
         table=torch.tensor(jobs, dtype=torch.int32, device=planes.device),
-        pieces=_window(space.models.rounded, settings.update_units),
-        strips=_window(planes, settings.update_rows),
-        lefts=_window(planes, settings.attention_rows, settings.attention_units),
-        rights=_window(planes, settings.attention_rows),
-        STAGES=settings.update_stages,
-        ATTENTION_STAGES=settings.attention_stages,
-        num_stages=settings.update_stages,
-        num_warps=settings.update_warps,
+        pieces=_window(space.models.rounded, update.UNITS),
+        strips=_window(planes, TILE // 2),
+        lefts=_window(planes, TILE, attention_units),
     )
 
 
-def _launch(space: Workspace, kernel: Any, grid: tuple[int, ...], **own: Any) -> Launch:
+def _launch(space: Workspace, kernel: Any, grid: tuple[int, ...], options: Options, **own: Any) -> Launch:
     """Gives a kernel its own arguments, and those of the common ones that it names."""
     layout, planes, matrices = space.layout, space.saved.planes, space.models.rounded
     head = layout.width // layout.settings.heads
@@ -96,7 +78,6 @@ def _launch(space: Workspace, kernel: Any, grid: tuple[int, ...], **own: Any) ->
         "encoder_end": layout.encoder[-1].index,
         "decoder_end": layout.decoder[-1].index,
         "decoder": _stack(space, layout.decoder),
-        "STAGES": space.settings.feedforward_stages,
         "first": layout.embedding_rows,
         "pairs": _window(planes, 2 * TILE),
         "tiles": _window(planes, TILE),
@@ -106,7 +87,7 @@ def _launch(space: Workspace, kernel: Any, grid: tuple[int, ...], **own: Any) ->
         "ADAPTER": layout.settings.adapter or 0,
     }
     named = {name: value for name, value in common.items() if name in kernel.arg_names}
-    return Launch(kernel, grid, {**named, "num_warps": space.settings.warps, **own})
+    return Launch(kernel, grid, {**named, **options, **own})
 
 
 def _window(lines: torch.Tensor, rows: int, columns: int | None = None) -> TensorDescriptor:

@@ -1,30 +1,57 @@
-"""Launch settings."""
+"""Which shapes and cards the kernels serve, and the launch settings that fit each. Needs no Triton."""
 
 from typing import NamedTuple
 
+from raysweep.engine.packing import TILE
+from raysweep.study.settings import ModelSettings
+
+Capability = tuple[int, int]
+Options = dict[str, int | None]  # Triton's launch options, and a kernel's own depths of prefetching
+
+WIDTHS, HEAD_WIDTHS = (64, 128, 256), (16, 32, 64)
+
 
 class Settings(NamedTuple):
-    X: int = 113
-    warps: int = 4
-    units: int = 64
-    forward_stages: int = 3
-    backward_stages: int = 2
-    feedforward_stages: int = 3
-    memory_stages: int = 6
-    loss_stages: int = 3
-    update_warps: int = 4
-    update_units: int = 64
-    update_rows: int = 32
-    update_stages: int = 4
-    attention_units: int = 128
-    attention_rows: int = 64
-    attention_stages: int = 3
-    regs: int | None = None
+    units: int  # hidden units, or characters, that a program takes at a time
+    forward: Options
+    output: Options
+    backward: Options
+    update: Options
 
 
-def launch_settings(width, capability):
-    if width == 256:
-        return Settings(
-            warps=8, units=32, forward_stages=1, backward_stages=1, memory_stages=2, update_warps=8
-        )
-    return Settings(attention_units=min(width, 128))
+def unfit(model: ModelSettings, capability: Capability) -> str | None:
+    """Why the kernels cannot serve this model on such a card, or None if they can."""
+    if capability < (8, 0):
+        return "this GPU cannot multiply in bf16"
+    if model.width not in WIDTHS or model.width // model.heads not in HEAD_WIDTHS:
+        return "the fused step takes a width of 64, 128 or 256, with 16, 32 or 64 to a head"
+    if model.width == 256 and capability[0] not in (9, 10):
+        return "this GPU has too little shared memory for the fused step at width 256"
+    return None
+
+
+def launch_settings(model: ModelSettings, capability: Capability) -> Settings:
+    """Tuned on an H100. Each loop prefetches as deeply as leaves room for two programs on a multiprocessor."""
+    width, head = model.width, model.width // model.heads
+    units, warps = (32, 8) if width == 256 else (64, 4)
+    room = 1024 * (96 if capability[0] in (9, 10) else 64)
+
+    def stages(elements: int, most: int) -> int:
+        return max(1, min(most, room // (2 * elements)))
+
+    pieces = {"num_warps": warps, "STAGES": stages(2 * units * width, 3), "maxnreg": None}
+    return Settings(
+        units,
+        forward={**pieces, "num_stages": stages(4 * head * width, 3)},
+        output={"num_warps": warps, "num_stages": 3},
+        backward={
+            **pieces,
+            "num_stages": stages(head * (4 * width + 3 * TILE), 2),
+            "MEMORY_STAGES": stages(head * (width + TILE), 6),
+        },
+        update={
+            "num_warps": warps,
+            "num_stages": 3 if room > 2**16 else 2,
+            "STAGES": 4 if room > 2**16 else 3,
+        },
+    )

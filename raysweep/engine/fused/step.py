@@ -10,7 +10,7 @@ from torch import Tensor
 from raysweep.engine import weights
 from raysweep.engine.feed import Batches
 from raysweep.engine.fused import program
-from raysweep.engine.fused.graphs import record
+from raysweep.engine.fused.graphs import Recording
 from raysweep.engine.fused.program import Launch
 from raysweep.engine.fused.settings import Settings
 from raysweep.engine.fused.workspace import Workspace, inputs
@@ -87,7 +87,7 @@ class FusedStep:
         if (train, active) not in self._graphs:
             launches = program.training(self.space, active) if train else program.scoring(self.space)
             work = partial(self._training_step if train else self._pass, launches)
-            self._graphs[train, active] = record(work, launches) if self.state.is_cuda else work
+            self._graphs[train, active] = Recording(work, launches) if self.state.is_cuda else work
         return self._graphs[train, active]
 
     def _training_step(self, launches: list[Launch]) -> None:

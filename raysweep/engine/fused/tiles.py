@@ -63,7 +63,6 @@ class Saved(NamedTuple):
     normalizers: Tensor  # [tiles * TILE]: log2 of the softmax's denominator; infinite where no target is
     blocks: tl.constexpr
     words: tl.constexpr
-    X: int
 
 
 class Place(NamedTuple):
@@ -165,9 +164,9 @@ def put(
 ) -> None:
     WIDTH: tl.constexpr = tile.whole.block_shape[1]
     line = plane(saved, tile, block, which)
-    if saved.X & 16 and x.shape[1] == WIDTH:
+    if x.shape[1] == WIDTH:
         tile.whole.store([line, 0], rounded(x))
-    elif saved.X & 32 and x.shape[1] == tile.slices.block_shape[1]:
+    elif x.shape[1] == tile.slices.block_shape[1]:
         tile.slices.store([line, column], rounded(x))
     else:
         rows = start(saved.planes, line, WIDTH) + column + tl.arange(0, TILE)[:, None] * WIDTH
@@ -175,5 +174,12 @@ def put(
 
 
 @triton.jit
-def stacked(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    return tl.reshape(tl.permute(tl.join(a, b), (2, 0, 1)), (2 * TILE, a.shape[1]))
+def put_two(
+    saved: Saved, tile: Tile, block: tl.tensor, which: tl.tuple, both: tl.tuple, column: tl.tensor
+) -> None:
+    """A head's part of two planes. Two `put`s in a row would wait for each other."""
+    WIDTH: tl.constexpr = tile.whole.block_shape[1]
+    lines = tl.arange(0, 2)[:, None, None] * (which[1] - which[0]) * TILE + tl.arange(0, TILE)[None, :, None]
+    rows = start(saved.planes, plane(saved, tile, block, which[0]), WIDTH) + column + lines * WIDTH
+    pair = tl.permute(tl.join(both[0], both[1]), (2, 0, 1))
+    tl.store(rows + tl.arange(0, pair.shape[2])[None, None, :], pair, eviction_policy="evict_first")

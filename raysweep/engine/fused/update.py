@@ -20,6 +20,7 @@ from raysweep.engine.fused.tiles import (
 from raysweep.engine.layout import ATTENTION, Block, Layout
 
 _ATTENTION, _FEEDFORWARD, _ADAPTER, _OUTPUT, _EMBEDDING, _BLOCK_END, _STACK_END = map(tl.constexpr, range(7))
+UNITS = 64  # the lines of a matrix that one job takes; in attention, up to twice as many
 _FIELDS = tl.constexpr(3 + len(Place._fields))
 
 
@@ -37,8 +38,11 @@ def _source(layout: Layout, block: Block, part: tl.constexpr = Q) -> int:
     return holder.index * PLANES.value + which.value
 
 
-def jobs(layout: Layout, places: dict[Block, Place], units: int, attention_units: int) -> list[list[int]]:
-    """Each job's kind, first unit, source and place. Those that wait for memory lie among those that compute."""
+def jobs(layout: Layout, places: dict[Block, Place], attention_units: int) -> list[list[int]]:
+    """Each job's kind, first unit, source and place, in the model's order.
+
+    That puts attention's jobs, which wait for memory, among the feed-forward ones, which compute.
+    """
     listed: list[tuple[tl.constexpr, int, int, Place]] = []
     for block, place in places.items():
         if block.kind in ATTENTION:
@@ -46,10 +50,10 @@ def jobs(layout: Layout, places: dict[Block, Place], units: int, attention_units
                 listed.append((_ATTENTION, unit, _source(layout, block, Q + unit // layout.width), place))
         elif block.kind != "norm":
             kind = _ADAPTER if block.kind == "adapter" else _FEEDFORWARD
-            listed += [(kind, unit, _source(layout, block), place) for unit in range(0, place.units, units)]
+            listed += [(kind, unit, _source(layout, block), place) for unit in range(0, place.units, UNITS)]
     anywhere = places[layout.blocks[0]]
-    listed += [(_OUTPUT, unit, 0, anywhere) for unit in range(0, len(layout.vocabulary), units)]
-    listed += [(_EMBEDDING, unit, 0, anywhere) for unit in range(0, layout.embedding_rows, units)]
+    listed += [(_OUTPUT, unit, 0, anywhere) for unit in range(0, len(layout.vocabulary), UNITS)]
+    listed += [(_EMBEDDING, unit, 0, anywhere) for unit in range(0, layout.embedding_rows, UNITS)]
     listed += [
         (_BLOCK_END if block.inner else _STACK_END, 0, 0, place)
         for block, place in places.items()
@@ -67,12 +71,11 @@ def update(
     encoder_end: int,
     decoder_end: int,
     pieces: tl.tensor_descriptor,  # some units' lines of a matrix
-    strips: tl.tensor_descriptor,  # half a plane, or a whole one
-    lefts: tl.tensor_descriptor,  # some rows and columns of a plane
-    rights: tl.tensor_descriptor,  # as many rows
+    strips: tl.tensor_descriptor,  # half a plane
+    lefts: tl.tensor_descriptor,  # some columns of a plane
+    tiles: tl.tensor_descriptor,
     ADAPTER: tl.constexpr,
     STAGES: tl.constexpr,
-    ATTENTION_STAGES: tl.constexpr,
 ) -> None:
     """A job reads no weight but those that it updates, so the jobs may run in any order."""
     job, slot = table + tl.program_id(0) * _FIELDS, tl.program_id(1)
@@ -91,7 +94,7 @@ def update(
     if tl.load(batch.tiles + slot) == 0:
         return
     if kind == _ATTENTION:
-        attention.update(batch, models, saved, place, slot, unit, source, lefts, rights, ATTENTION_STAGES)
+        attention.update(batch, models, saved, place, slot, unit, source, lefts, tiles)
     elif kind == _FEEDFORWARD:
         feedforward.update(batch, models, saved, place, slot, unit, source, pieces, strips, 0, STAGES)
     elif kind == _ADAPTER:

@@ -82,7 +82,6 @@ class Workspace:
             normalizers=torch.empty(rows, device=device),
             blocks=tl.constexpr(blocks),
             words=tl.constexpr(words),
-            X=tl.constexpr(settings.X),
         )
         self.losses = torch.zeros(self.slots, slot_rows // TILE, device=device)  # stale in an unused tile
         self.mistakes = torch.zeros(rows, dtype=torch.bool, device=device)
