@@ -54,8 +54,8 @@ def _permutation_test(x: Floats, y: Floats) -> tuple[float, float]:
 
 
 def _standardize(values: Floats) -> Floats:
-    centred = values - float(values.mean())
-    return centred / float(np.linalg.norm(centred))
+    centred: Floats = values - np.mean(values)
+    return np.divide(centred, np.linalg.norm(centred))
 
 
 def _ranks(values: Floats) -> Floats:

@@ -72,8 +72,14 @@ def _below_zero(arm: Arm) -> list[str]:
 
 def _describe_data(source: Source, languages: Sequence[str], uriel: Mapping[str, str]) -> Context:
     columns = ["train_tokens", "train_changed", "test_tokens", "test_changed", "test_source"]
-    stated = source.results.groupby("language")[list(source.results.filter(columns))]
-    largest = stated.max().reindex(index=list(languages), columns=columns).to_dict("index")
+    rows = source.results.filter(["language", *columns])
+    if "train_tokens" in rows:
+        # Some trainers log the whole subset's tokens. At k = 1 that is the same thing.
+        partners = source.results["subset"].str.count(r"\+").where(rows["train_tokens"].notna())
+        fewest = partners.groupby(rows["language"]).transform("min")
+        rows = rows.assign(train_tokens=rows["train_tokens"].where(partners == fewest))
+    stated = rows.groupby("language").max()
+    largest = stated.reindex(index=list(languages), columns=columns).to_dict("index")
     data = {language: _as_json(largest[language]) for language in languages}
     for code, language in source.corpus.languages.items() if source.corpus else ():
         changed = language.train.counts[[raw != gold for raw, gold in language.train.pairs]].sum()

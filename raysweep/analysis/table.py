@@ -172,7 +172,7 @@ def _converter(column: str, decimal: str) -> Callable[[str], Any]:
         return lambda text: _count(text, decimal)
     if column in SETTINGS:
         return lambda text: _setting(text, decimal)
-    return {"subset": _subset, "seed": _id, "repeat": _id, "test_source": str.lower}.get(column, _label)
+    return {"subset": _subset, "seed": _id, "repeat": _id, "test_source": _test_source}.get(column, _label)
 
 
 def _label(text: str) -> str:
@@ -183,6 +183,13 @@ def _label(text: str) -> str:
 
 def _id(text: str) -> str:
     return re.sub(r"^(\d+)[.,]0+$", r"\1", _label(text))
+
+
+def _test_source(text: str) -> str:
+    source = re.sub(r"^held[ _]?out$", "held-out", text.lower())
+    if source not in ("official", "held-out", ""):
+        raise ValueError("but must be 'official' or 'held-out'")
+    return source
 
 
 def _subset(text: str) -> str:

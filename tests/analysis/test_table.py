@@ -75,6 +75,7 @@ def test_codes_that_look_like_missing_values_stay_codes():
         (f"{SHORT}en+en,en,0.1", "different language codes"),
         (f"{SHORT}en,en,0.1\nEN,EN,0.2", "line 3: language 'EN' looks like 'en'"),
         (f"arm,{SHORT}\xe9,en,en,0.1\ne\u0301,de,de,0.2", "line 3: arm .* looks like"),
+        (f"test_source,{SHORT}dev,en,en,0.1", "must be 'official' or 'held-out'"),
         ("k,subset,language,test_err\n1,de+en,en,0.1", "k is 1, which is not the number of languages"),
         ("repeat,subset,language,test_err\n0,en,en,0.1\n0,en,en,0.2", "line 3: a second result for en"),
         ("subset,language,test_err,Test ERR\nen,en,0.1,0.2", "two columns named test_err"),
@@ -111,6 +112,14 @@ def test_unlabelled_repeats_are_further_runs_and_the_report_says_so():
     summary = raysweep.analyze(TABLE.drop(columns=["seed", "repeat"]))
     assert summary["arms"]["plain"]["frontier"] == raysweep.analyze(TABLE)["arms"]["plain"]["frontier"]
     assert any("repeated runs" in gap for gap in summary["gaps"])
+
+
+def test_training_tokens_of_whole_subsets_give_each_languages_size():
+    sizes = {"da": 100, "de": 300, "en": 200}
+    totals = [sum(map(sizes.get, subset.split("+"))) for subset in TABLE["subset"]]
+    data = raysweep.analyze(TABLE.assign(train_tokens=totals, test_source="Held out"))["data"]
+    assert {code: facts["train_tokens"] for code, facts in data.items()} == sizes
+    assert data["da"]["test_source"] == "held-out"
 
 
 def test_the_callers_frame_is_left_alone():
