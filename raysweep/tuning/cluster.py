@@ -2,9 +2,10 @@
 
 import math
 import time
+from pathlib import Path
 
 import ray
-from ray._private.state import state
+import yaml
 
 from raysweep.errors import RaysweepError
 from raysweep.tuning.layout import Layout, trials_per_gpu
@@ -26,16 +27,32 @@ def _units_up(resource: str) -> int:
     return int(ray.cluster_resources().get(resource, 0))
 
 
+def _node_types() -> list[tuple[dict[str, float], int]]:
+    """The resources of each kind of node that the autoscaler runs, and how many it may have.
+
+    Ray's API does not tell, but `ray up` leaves its settings on the head, with each instance type looked up.
+    """
+    path = Path.home() / "ray_bootstrap_config.yaml"
+    config = yaml.safe_load(path.read_bytes()) if path.exists() else {}
+    most = config.get("max_workers", 0)
+    return [
+        (
+            kind.get("resources") or {},
+            min(most, kind.get("max_workers", most)) + (name == config["head_node_type"]),
+        )
+        for name, kind in config.get("available_node_types", {}).items()
+    ]
+
+
 def _units_at_most(resource: str) -> int:
-    """The autoscaler's limit, or 0 if it states none."""
-    return (state.get_max_resources_from_cluster_config() or {}).get(resource, 0)
+    """The autoscaler's limit, or 0 if none is known."""
+    return int(sum(resources.get(resource, 0) * count for resources, count in _node_types()))
 
 
 def _host_bytes_per_gpu() -> float:
     """On the tightest GPU node that is up or may be started."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    if config := state.get_cluster_config():
-        nodes += [dict(group.resources) for group in config.node_group_configs if group.max_count]
+    nodes += [resources for resources, count in _node_types() if count]
     sizes = [node["memory"] / node["GPU"] for node in nodes if node.get("GPU") and node.get("memory")]
     return min(sizes, default=math.inf)
 
@@ -56,7 +73,8 @@ class Capacity:
         self.layout = layout
         self.starts = starts  # trial actors that may be starting, or waiting for a node, at once
         self._fixed = fixed_units is not None
-        self.units_up = self._units_wanted = fixed_units or 0
+        self.units_up = fixed_units or 0
+        self._limit = 0 if self._fixed else _units_at_most(layout.resource)
         self.idle_gpus = False  # some have joined since the run settled on the CPU
         self._had_gpus = self._fixed or _units_up("GPU") > 0
         self._refreshed = -math.inf
@@ -67,8 +85,10 @@ class Capacity:
         return self.units_up * self.layout.slots
 
     def trials_at_once(self) -> int:
-        # With no limit stated, one trial too many still asks any autoscaler for a further node.
-        return self._units_wanted * self.layout.slots or self.slots_up + 1
+        if self._fixed:
+            return self.slots_up
+        # Where its limit is not known, one trial too many still asks an autoscaler for a further node.
+        return max(self._limit * self.layout.slots, self.slots_up + 1)
 
     def refresh(self) -> None:
         if time.monotonic() - self._refreshed < REFRESH_SECONDS:
@@ -79,5 +99,3 @@ class Capacity:
             return
         self.units_up = _units_up(self.layout.resource)
         self.idle_gpus = self.layout.device == "cpu" and not self._had_gpus and _units_up("GPU") > 0
-        limit = _units_at_most(self.layout.resource)
-        self._units_wanted = max(limit, self.units_up) if limit else 0

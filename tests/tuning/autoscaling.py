@@ -25,11 +25,12 @@ def gpus():
     return int(ray.cluster_resources().get("GPU", 0))
 
 
-def start_head(folder):
+def start_head():
     head = {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0}
     worker = {"resources": {"CPU": 1, "GPU": 1}, "node_config": {}, "min_workers": 0, "max_workers": WORKERS}
     provider = {
-        "type": "fake_multinode",
+        "type": "external",  # as "fake_multinode" it would need a file that is not in Ray's wheel
+        "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
         "use_node_id_as_ip": True,
         "disable_node_updaters": True,
         "disable_launch_config_check": True,
@@ -45,9 +46,12 @@ def start_head(folder):
         "head_node_type": "ray.head.default",
         "available_node_types": {"ray.head.default": head, "gpu": worker},
         "file_mounts": {},
+        "cluster_synced_files": [],
         **{f"{kind}_commands": [] for kind in _COMMANDS},
     }
-    (folder / "cluster.yaml").write_text(json.dumps(config))
+    # `ray up` puts it here. With this file in HOME, Ray also does not ask which cloud it is on.
+    path = Path.home() / "ray_bootstrap_config.yaml"
+    path.write_text(json.dumps(config))
     environment = {
         **os.environ,
         "AUTOSCALER_UPDATE_INTERVAL_S": "1",
@@ -60,7 +64,7 @@ def start_head(folder):
         "--head",
         "--num-cpus=0",
         "--include-dashboard=false",
-        f"--autoscaling-config={folder}/cluster.yaml",
+        f"--autoscaling-config={path}",
     ]
     subprocess.run(
         [sys.executable, "-m", "ray.scripts.scripts", "start", *options], env=environment, check=True
@@ -68,10 +72,9 @@ def start_head(folder):
 
 
 def main(folder):
-    assert os.getpid() == 1
-    start_head(folder)
+    assert os.getpid() == 1 and Path.home() == folder
+    start_head()
     ray.init("auto")
-    until(ray._private.state.state.get_cluster_config)
     seen = {"before": gpus()}
     ray.shutdown()
 

@@ -113,8 +113,6 @@ def test_a_dead_address_is_refused_at_once(tmp_path):
 
 
 def test_the_autoscaler_grows_from_zero_and_shrinks_back(namespaces, tmp_path):
-    # With this file in HOME, `ray start` does not ask which cloud it is on.
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("cluster_name: test\nprovider: {type: local}\n")
     environment = {
         **os.environ,
         "HOME": str(tmp_path),

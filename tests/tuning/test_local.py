@@ -9,7 +9,7 @@ from ray import tune
 import raysweep
 from raysweep import RaysweepError
 from raysweep.store import Store
-from raysweep.tuning import backlog, supervisor
+from raysweep.tuning import backlog, keeper, supervisor
 from tests.tuning.sleeping import Sleep
 
 ONE_LANGUAGE = {"data": "demo", "languages": ["synth-a"]}  # so that a seed is a trial
@@ -98,7 +98,8 @@ def test_failures_are_retried_where_that_can_help_and_spare_the_rest(run, tmp_pa
 
 
 @pytest.mark.parametrize("fault", ["crash", "broken"])
-def test_a_trial_that_keeps_crashing_its_engine_is_isolated(run, tmp_path, capfd, fault):
+def test_a_trial_that_keeps_crashing_its_engine_is_isolated(run, tmp_path, capfd, monkeypatch, fault):
+    monkeypatch.setattr(keeper, "IDLE_SECONDS", 2)
     engine = Sleep(tmp_path / "diary", 1.0, faults={0: fault})
     with pytest.raises(RaysweepError, match="1 of 4 trials failed"):
         run(seeds(4), engine, trials_per_gpu=2)
@@ -106,6 +107,7 @@ def test_a_trial_that_keeps_crashing_its_engine_is_isolated(run, tmp_path, capfd
     (failure,) = store.failures().values()
     assert failure.trial.seed == 0 and "crashes its engine, even alone" in failure.cause
     assert len(store.finished()) == 3
+    assert b"is idle: closing it" in store.read_file("run.log")  # the shared one, once only suspects are left
     assert "Traceback" not in capfd.readouterr().err
 
 
