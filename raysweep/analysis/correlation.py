@@ -54,12 +54,12 @@ def _permutation_test(x: Floats, y: Floats) -> tuple[float, float]:
 
 
 def _standardize(values: Floats) -> Floats:
-    centred: Floats = values - np.mean(values)
-    return np.divide(centred, np.linalg.norm(centred))
+    centred = values - values.mean()
+    return centred / np.linalg.norm(centred)
 
 
 def _ranks(values: Floats) -> Floats:
-    return pd.Series(values.round(9)).rank().to_numpy()
+    return pd.Series(values.round(9)).rank().to_numpy(np.float64)
 
 
 @cache

@@ -9,7 +9,7 @@ import numpy as np
 from raysweep.analysis import controls, partners
 from raysweep.analysis.arms import Arm
 from raysweep.analysis.correlation import correlate
-from raysweep.analysis.estimate import ALPHA, Record, Unavailable, holm
+from raysweep.analysis.estimate import ALPHA, Estimate, Floats, Record, Unavailable, holm
 from raysweep.analysis.frontier import Frontier
 from raysweep.analysis.peak import describe_peak, peak_index
 
@@ -59,7 +59,7 @@ def describe_arm(arm: Arm, left_out: Sequence[str], context: Context) -> Record:
 
 def describe_languages(arm: Arm) -> dict[str, Record]:
     test, dev = Frontier(arm.k, arm.test), Frontier(arm.k, arm.dev)
-    low, high = test.cells.interval()
+    low, high = _limits(test.cells)
     best_subsets = partners.best_subsets(arm)
     languages = {}
     for column, language in enumerate(arm.languages):
@@ -139,14 +139,23 @@ def err_at(frontier: Sequence[Record], k: int) -> float | None:
     return next((point["err"] for point in frontier if point["k"] == k), None)
 
 
+def _limits(err: Estimate) -> tuple[Floats, Floats]:
+    """No ERR is above 1, however wide its interval."""
+    low, high = err.interval()
+    return low, np.minimum(high, 1)
+
+
 def _frontier_points(frontier: Frontier, arm: Arm, languages: Sequence[str]) -> list[Record]:
-    low, high = frontier.across_languages.interval()
+    low, high = _limits(frontier.aggregate)
+    low_across, high_across = _limits(frontier.across_languages)
     return [
         {
             "k": k,
-            **frontier.aggregate[level].record("err"),
-            "low_across_languages": low[level],
-            "high_across_languages": high[level],
+            "err": frontier.aggregate.value[level],
+            "low": low[level],
+            "high": high[level],
+            "low_across_languages": low_across[level],
+            "high_across_languages": high_across[level],
             "runs": np.count_nonzero(arm.k == k),
             "borrowed_variance": frontier.borrowed[level].any(),
             "missing_languages": list(compress(languages, frontier.n[level] == 0)),

@@ -150,6 +150,12 @@ def test_without_repeats_nothing_is_claimed():
     assert "cannot be tested" in summary["findings"][0]["headline"]
 
 
+def test_no_interval_reaches_above_an_err_of_one():
+    table = pd.DataFrame({"subset": "en", "language": "en", "test_err": [0.9, 0.99], "seed": [0, 1]})
+    arm = raysweep.analyze(table)["arms"]["default"]
+    assert arm["frontier"][0]["high"] == arm["languages"]["en"]["frontier"][0]["high"] == 1
+
+
 def test_the_share_still_improving_at_the_step_cap():
     steps = [(8000, 8000), (7000, 8000), (6500, 8000), (2000, 5000)]
     table = pd.DataFrame(steps, columns=["best_step", "steps"])

@@ -50,7 +50,10 @@ def _languages(summary: Record) -> Iterator[str]:
         yield f"Each language is scored on a sample of at most {sample} test tokens."
     if arm["excluded"]:
         why = "as asked" if exclusion["named_by_user"] else "below zero at every k"
-        yield f"Averages leave out {listing(arm['excluded'])} ({why}). The report gives them over all too."
+        yield (
+            f"Averages leave out {listing(arm['excluded'])} ({why}). The report's tables give the values "
+            "over all languages beside them."
+        )
     elif exclusion["below_zero"] and not exclusion["named_by_user"]:
         yield "Every language is below zero at every k, which is worse than changing nothing. All are kept."
     if codes := held_out(summary):
