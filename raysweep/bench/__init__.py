@@ -1,1 +1,1 @@
-"""The baselines and the timing harness."""
+"""Times the engine beside other ways of training the same model, all in one run."""

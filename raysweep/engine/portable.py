@@ -1,4 +1,4 @@
-"""The step in plain PyTorch on packed rows. It serves every shape and device, and is the fused step's oracle."""
+"""The step in plain PyTorch on packed rows. It serves any shape and device, and is the kernels' oracle."""
 
 from collections.abc import Mapping
 
@@ -73,37 +73,53 @@ class Forward:
             return x + self.linear(block.outer, hidden * (owner == self.rows.language[:, None]))
         if block.kind != "norm":
             site = 2 * block.index
-            if block.kind in ATTENTION:
-                hidden = self.attend(block, x, memory, site)
-            else:
-                hidden = self.drop(self.linear(block.inner, x), site).relu_()
-            x = x + self.drop(self.linear(block.outer, hidden), site + 1)
+            hidden = (
+                self.attend(block, x, memory, site) if block.kind in ATTENTION else self.fire(block, x, site)
+            )
+            # What makes up for the dropout inside the block is cheaper to apply to the matrix.
+            matrix = self.weights[block.outer + "weight"] * self.scale
+            branch = F.linear(hidden, matrix, self.weights[block.outer + "bias"])
+            x = (
+                torch.addcmul(x, branch, self.kept(site + 1, branch), value=self.scale)
+                if self.rate
+                else x + branch
+            )
         return F.layer_norm(
             x, x.shape[1:], self.weights[block.norm + "weight"], self.weights[block.norm + "bias"]
         )
+
+    def fire(self, block: Block, x: Tensor, site: int) -> Tensor:
+        hidden = self.linear(block.inner, x)
+        if self.rate:
+            hidden.detach().mul_(self.kept(site, hidden))  # ReLU passes no gradient to what is zero
+        return hidden.relu_()
 
     def attend(self, block: Block, x: Tensor, memory: Tensor, site: int) -> Tensor:
         width, heads = self.layout.width, self.layout.settings.heads
         context = memory if block.kind == "cross" else x
         matrices, biases = (self.weights[block.inner + part].chunk(3) for part in ("weight", "bias"))
+        # The key's bias moves all of a row's scores alike, so it has no effect and no gradient.
         q, k, v = (
             F.linear(rows, matrix, bias).view(-1, TILE, heads, width // heads).transpose(1, 2)
-            for rows, matrix, bias in zip((x, context, context), matrices, biases, strict=True)
+            for rows, matrix, bias in (
+                (x, matrices[0] * (width // heads) ** -0.5, biases[0] * (width // heads) ** -0.5),
+                (context, matrices[1], None),
+                (context, matrices[2], biases[2]),
+            )
         )
-        mask = self.causal_mask if block.kind == "causal" else self.source_mask
-        attention = torch.add(mask, q @ k.mT, alpha=(width // heads) ** -0.5).softmax(-1)
+        scores = q @ k.mT
+        scores.detach().add_(self.causal_mask if block.kind == "causal" else self.source_mask)
+        shares = scores.softmax(-1)
         if self.rate:
             columns = self.noise[TILE : TILE + heads * TILE].view(heads, 1, TILE)
-            attention = attention * self.kept(self.seeds[site][:, None, :, None] * columns, x.dtype)
-        return (attention @ v).transpose(1, 2).reshape(x.shape)
+            shares = shares * self.passes(self.seeds[site][:, None, :, None] * columns, x.dtype)
+        return (shares @ v).transpose(1, 2).reshape(x.shape)
 
-    def drop(self, x: Tensor, site: int) -> Tensor:
-        if not self.rate:
-            return x
-        return x * self.kept(self.seeds[site].view(-1, 1) * self.noise[TILE : TILE + x.shape[1]], x.dtype)
+    def kept(self, site: int, x: Tensor) -> Tensor:
+        return self.passes(self.seeds[site].view(-1, 1) * self.noise[TILE : TILE + x.shape[1]], x.dtype)
 
-    def kept(self, draws: Tensor, dtype: torch.dtype) -> Tensor:
-        return (draws >= dropout.threshold(self.rate)).to(dtype).mul_(self.scale)
+    def passes(self, draws: Tensor, dtype: torch.dtype) -> Tensor:
+        return draws.ge_(dropout.threshold(self.rate)).to(dtype)  # by way of bool, a CPU takes thrice as long
 
 
 class PortableStep:

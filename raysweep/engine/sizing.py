@@ -16,7 +16,7 @@ GPU_LANES = 2
 _ROWS_PER_WORD = 5.75  # in MultiLexNorm's batches, once packed
 _ROWS_RESERVED_PER_WORD = 10
 # From `raysweep bench`: a fixed cost per step in seconds, and sustained FLOP/s.
-_RATES = {"cpu": (0.004, 70e9), "cuda": (0.0, 150e12)}
+_RATES = {"cpu": (0.004, 52e9), "cuda": (0.0, 175e12)}
 
 _layout = lru_cache(maxsize=256)(Layout)
 
@@ -26,15 +26,16 @@ def parameters(model: ModelSettings, vocabulary: Vocabulary) -> int:
     return sum(parameter.size for parameter in _layout(model, vocabulary).parameters.values())
 
 
-def step_flops(model: ModelSettings, vocabulary: Vocabulary, rows: float) -> float:
+def step_flops(trial: Trial, vocabulary: Vocabulary) -> float:
     """Two operations a weight and row forward, and four backward. Looking up an embedding takes none."""
-    return 6 * rows * (parameters(model, vocabulary) - len(vocabulary) * model.width)
+    weights = parameters(trial.model, vocabulary) - len(vocabulary) * trial.model.width
+    return 6 * _ROWS_PER_WORD * trial.train.batch_size * weights
 
 
 def step_seconds(trial: Trial, vocabulary: Vocabulary, device: Literal["cpu", "cuda"]) -> float:
     """Per CPU core or per H100."""
     overhead, rate = _RATES[device]
-    return overhead + step_flops(trial.model, vocabulary, _ROWS_PER_WORD * trial.train.batch_size) / rate
+    return overhead + step_flops(trial, vocabulary) / rate
 
 
 def slot_bytes(trial: Trial, vocabulary: Vocabulary) -> int:

@@ -1,0 +1,25 @@
+"""One timing's task."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from raysweep.data.corpus import Corpus
+from raysweep.study.settings import ModelSettings, TrainSettings
+from raysweep.study.trial import Trial
+
+
+@dataclass(frozen=True)
+class Job:
+    corpus: Corpus
+    model: ModelSettings
+    device: Literal["cpu", "cuda"]
+    at_once: int
+    seconds: float
+    notices: list[str] = field(default_factory=list)  # what the reader of the timing should know
+
+    def trial(self, seed: int = 0, steps: int = 1) -> Trial:
+        """On all languages, by the paper's protocol, but scored only at its end."""
+        train = TrainSettings(max_steps=steps, eval_every=steps)
+        return Trial(
+            subset=self.corpus.vocabulary.languages, seed=seed, model=self.model, train=train, data=""
+        )
