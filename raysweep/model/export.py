@@ -51,12 +51,12 @@ def _choose_language(language: str | None, codes: list[str], owner: str) -> str:
 
 def _best_on_dev(store: Store, plan: PlanRecord, code: str) -> tuple[Result, str]:
     ids = {trial.id for trials in plan.arms.values() for trial in trials if code in trial.subset.split("+")}
-    results = list(store.results(ids))
-    if not results:
-        raise RaysweepError(f"No trial with {code} has finished in {store}. See `raysweep status`.")
     # Every trial has the same dev split, so this is the order of ERR, and it holds where there is no ERR too.
-    best = min(results, key=lambda result: (-result.dev[code].correct, result.trial.k, result.trial.id))
-    return best, f"the best on dev ({len(results)} of {len(ids)} trials with this language had finished)"
+    ranks = [(-result.dev[code].correct, result.trial.k, result.trial.id) for result in store.results(ids)]
+    best = store.read_result(min(ranks)[-1]) if ranks else None
+    if best is None:
+        raise RaysweepError(f"No trial with {code} has finished in {store}. See `raysweep status`.")
+    return best, f"the best on dev ({len(ranks)} of {len(ids)} trials with this language had finished)"
 
 
 def _named_trial(store: Store, corpus: Corpus, trial_id: str) -> Result:
