@@ -1,6 +1,6 @@
 """How fast a sweep goes when training costs nothing: the engine here only sleeps.
 
-    python -m benchmarks.scheduling [--trials 10000] [--slots 32] [--seconds 0.75]
+    python -m benchmarks.scheduling [--trials 10000] [--slots 48] [--seconds 1.25]
 
 Run it from the checkout. The GPU is a logical one, so none is needed.
 """
@@ -60,8 +60,8 @@ def command_seconds(*arguments: str | Path) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--trials", type=int, default=10_000)
-    parser.add_argument("--slots", type=int, default=32)
-    parser.add_argument("--seconds", type=float, default=0.75, help="that each trial sleeps")
+    parser.add_argument("--slots", type=int, default=48)
+    parser.add_argument("--seconds", type=float, default=1.25, help="that each trial sleeps")
     arguments = parser.parse_args()
 
     os.environ["CUDA_VISIBLE_DEVICES"] = "0"

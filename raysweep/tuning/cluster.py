@@ -16,8 +16,9 @@ REFRESH_SECONDS = 2
 
 def _check_private_ray() -> None:
     node = ray._private.worker._global_node
-    for name, _ in node.dead_processes() if node else ():
-        if name in ("raylet", "gcs_server"):
+    dead = dict(node.dead_processes() if node else [])
+    for name in ("raylet", "gcs_server"):
+        if name in dead:
             raise RaysweepError(
                 f"Ray's {name} has died, perhaps for lack of memory. The same command goes on from here."
             )

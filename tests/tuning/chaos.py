@@ -21,20 +21,21 @@ from raysweep.store import Store
 from tests.tuning.nodes import cluster_with_idle_head, processes_of, unplug
 from tests.tuning.processes import TINY, Command, stored_bytes, titled, until, write_space
 
+SPACE = {**TINY, "k": [1, 2], "train": {**TINY["train"], "max_steps": 200, "eval_every": 50}}
 VICTIMS = ("driver", "engine", "trial", "node")
 TITLES = {"engine": "ray::EngineHost", "trial": "ray::TrialActor"}
 
 
 class Storm:
-    def __init__(self, folder, cluster, stack, rng):
+    def __init__(self, folder, cluster, stack, rng, seeds):
         self.folder, self.cluster, self.stack, self.rng = folder, cluster, stack, rng
         self.store = Store(folder / "stormy")
         self.nodes = [cluster.add_node(num_cpus=cores) for cores in (2, 1)]
-        self.seeds = [0]
+        self.seeds = list(range(seeds))
         self.start_driver()
 
     def start_driver(self):
-        self.space = write_space(self.folder, {**TINY, "seeds": self.seeds})
+        self.space = write_space(self.folder, {**SPACE, "seeds": self.seeds})
         options = ("--address", self.cluster.address, "--checkpoint-seconds", "0.2")
         self.driver = self.stack.enter_context(Command(self.space, self.store.folder, *options))
 
@@ -89,7 +90,7 @@ def run_chaos(folder, kills, seed):
     schedule = [(victim, rng.random() > 0.25, rng.uniform(0, 1.5)) for victim in victims]
     seen = {}
     with cluster_with_idle_head() as cluster, ExitStack() as stack:
-        storm = Storm(folder, cluster, stack, rng)
+        storm = Storm(folder, cluster, stack, rng, seeds=1 + kills // 16)
         for victim, after_recovery, pause in schedule:
             if after_recovery:
                 storm.await_training()

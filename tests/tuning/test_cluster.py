@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import pytest
+import ray
 from ray import tune
 from ray._private import services
 
@@ -69,6 +70,24 @@ def test_a_node_that_joins_is_used_and_one_that_is_lost_costs_no_result(tmp_path
     assert [event["node"] for event in engine.events("end")] == [survivor] * 8
     shown = capfd.readouterr().err
     assert "was lost" in shown and "Traceback" not in shown and "ActorDiedError" not in shown
+
+
+def test_a_run_in_the_callers_session_leaves_it_open_and_empty(cluster, tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "the driver's own")
+
+    class ReadEnvironments(tune.Callback):
+        def on_trial_start(self, **info):
+            environments.extend(process.environ() for process in titled(processes_of(node), "ray::Trial"))
+
+    with monkeypatch.context() as on_worker:
+        on_worker.setenv("AWS_SECRET_ACCESS_KEY", "the worker's own")
+        on_worker.setenv("SPT_NOENV", "1")
+        node, environments = cluster.add_node(num_cpus=1), []
+    with ray.init(cluster.address):
+        options = {"engine_factory": Sleep(tmp_path / "diary"), "callbacks": [ReadEnvironments()]}
+        assert raysweep.run(SPACE, output=tmp_path / "sweep", **options).trained == 8
+        until(lambda: ray.available_resources().get("CPU") == 1 and not ray.util.list_named_actors(), 30)
+    assert {environment["AWS_SECRET_ACCESS_KEY"] for environment in environments} == {"the worker's own"}
 
 
 def test_a_folder_that_a_worker_cannot_see_is_found_before_training(
@@ -143,5 +162,5 @@ def test_the_autoscaler_grows_from_zero_and_shrinks_back(namespaces, tmp_path):
 
 def test_kills_of_every_kind_change_no_bit(tmp_path):
     counts = run_chaos(tmp_path, kills=4, seed=1)
-    assert counts.pop("trials") >= 4
+    assert counts.pop("trials") >= 8
     assert counts == {"driver": 1, "engine": 1, "trial": 1, "node": 1}

@@ -3,13 +3,14 @@
 import subprocess
 from collections import Counter
 
+import psutil
 import pytest
 from ray import tune
 
 import raysweep
 from raysweep import RaysweepError
 from raysweep.store import Store
-from raysweep.tuning import backlog, keeper, supervisor
+from raysweep.tuning import backlog, experiment, keeper, supervisor
 from tests.tuning.sleeping import Sleep
 
 ONE_LANGUAGE = {"data": "demo", "languages": ["synth-a"]}  # so that a seed is a trial
@@ -62,11 +63,12 @@ def test_each_trial_is_a_tune_trial_on_a_share_of_a_visible_gpu(run, tmp_path):
     assert (tmp_path / "sweep" / "run.log").read_text().count("a library's warning") == 3
 
 
-def test_a_small_sweep_covers_every_gpu_and_later_runs_add_only_what_is_missing(run, tmp_path):
+def test_a_small_sweep_covers_every_gpu_and_later_runs_add_only_what_is_missing(run, tmp_path, monkeypatch):
     first = Sleep(tmp_path / "first", 3)
     assert run(seeds(2), first, "0,1").trained == 2
     assert sorted(event["gpu"] for event in first.events("start")) == ["0", "1"]
 
+    monkeypatch.setattr(experiment, "TRIALS_PER_EXPERIMENT", 1)  # as for a very large sweep
     second = Sleep(tmp_path / "second")
     wider = {**seeds(3), "arms": {"plain": {}, "wide": {"model": {"width": 256}, "seeds": [0]}}}
     outcome = run(wider, second, trials_per_gpu=1)
@@ -127,6 +129,18 @@ def test_a_callback_that_raises_stops_the_run_in_order(run, tmp_path):
     with pytest.raises(RaysweepError, match=r"on_trial_result raised KeyError\('loss'\)"):
         run(seeds(1), engine, callbacks=[Faulty()])
     assert [event["event"] for event in engine.events()] == ["start", "drop"]
+
+
+def test_a_dead_raylet_is_named(run, tmp_path):
+    class Kill(tune.Callback):
+        def on_trial_result(self, result, **info):
+            if result["state"] == "running":
+                for child in psutil.Process().children():
+                    if child.name() == "raylet":
+                        child.kill()
+
+    with pytest.raises(RaysweepError, match="raylet has died"):
+        run(seeds(1), Sleep(tmp_path / "diary", 100), callbacks=[Kill()])
 
 
 @pytest.fixture
