@@ -59,7 +59,7 @@ def _standardize(values: Floats) -> Floats:
 
 
 def _ranks(values: Floats) -> Floats:
-    return pd.Series(values.round(9)).rank().to_numpy(np.float64)
+    return np.asarray(pd.Series(values.round(9)).rank(), float)
 
 
 @cache

@@ -156,7 +156,7 @@ def _convert(cells: pd.Series, convert: Callable[[str], Any], where: str) -> pd.
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
     values = []
     for code, cell in enumerate(distinct.tolist()):
-        text = "" if pd.isna(cell) else str(cell).strip()
+        text = "" if pd.isna(cell) else unicodedata.normalize("NFC", str(cell).strip())
         try:
             values.append(convert(text))
         except ValueError as error:

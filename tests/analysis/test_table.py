@@ -55,6 +55,10 @@ def test_csv_parquet_and_a_frame_in_any_order_give_one_summary(tmp_path, no_figu
         assert raysweep.analyze(source)["arms"] == expected
 
 
+def test_an_accent_is_the_same_however_it_is_encoded():
+    assert set(read(f"arm,{SHORT}\xe9,en,en,0.1\ne\u0301,de,de,0.2")["arm"]) == {"\xe9"}
+
+
 def test_codes_that_look_like_missing_values_stay_codes():
     table = read(f"{SHORT}no+NA+nan,NA,0.1\nno+NA+nan,nan,−0.2\nno+NA+nan,no,#N/A\n")
     assert table["language"].tolist() == ["NA", "nan", "no"]
@@ -74,7 +78,7 @@ def test_codes_that_look_like_missing_values_stay_codes():
         (f"{SHORT}de en,en,0.1", "'en' is not in its subset 'de en', which must be codes joined by '\\+'"),
         (f"{SHORT}en+en,en,0.1", "different language codes"),
         (f"{SHORT}en,en,0.1\nEN,EN,0.2", "line 3: language 'EN' looks like 'en'"),
-        (f"arm,{SHORT}\xe9,en,en,0.1\ne\u0301,de,de,0.2", "line 3: arm .* looks like"),
+        (f"arm,{SHORT}tag,en,en,0.1\nTag.,de,de,0.2", "line 3: arm 'Tag.' looks like 'tag'"),
         (f"test_source,{SHORT}dev,en,en,0.1", "must be 'official' or 'held-out'"),
         ("k,subset,language,test_err\n1,de+en,en,0.1", "k is 1, which is not the number of languages"),
         ("repeat,subset,language,test_err\n0,en,en,0.1\n0,en,en,0.2", "line 3: a second result for en"),
