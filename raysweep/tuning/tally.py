@@ -1,6 +1,7 @@
 """Counts a run's trials and estimates the time left."""
 
 import time
+from collections import deque
 
 from raysweep.study.trial import Trial
 
@@ -24,6 +25,7 @@ class Tally:
         self._running: set[str] = set()
         self._unclocked = 0.0  # work whose time is unknown: done before a trial was first heard from
         self._began: float | None = None
+        self._marks: deque[tuple[float, float]] = deque()  # times, each with the clocked work by then
 
     @property
     def running(self) -> int:
@@ -56,7 +58,9 @@ class Tally:
         del self._credit[trial.id]
 
     def _set_credit(self, trial: Trial, credit: float) -> None:
-        self._began = self._began or time.monotonic()
+        if self._began is None:
+            self._began = time.monotonic()
+            self._marks.append((self._began, 0.0))
         self._work += credit - self._credit.get(trial.id, 0)
         self._credit[trial.id] = credit
 
@@ -66,8 +70,15 @@ class Tally:
         return 1 - (1 - self._work / self._total) * trials_here / self.planned
 
     def seconds_left(self) -> float | None:
-        elapsed = time.monotonic() - self._began if self._began else 0
-        clocked = self._work - self._unclocked
-        if elapsed < _WARM_UP_SECONDS or clocked <= 0:
+        """At the rate of the run's later two thirds, which leaves out the time when slots were filling."""
+        now, clocked = time.monotonic(), self._work - self._unclocked
+        if self._began is None or now - self._began < _WARM_UP_SECONDS:
             return None
-        return max(0.0, self._total - self._work) * elapsed / clocked
+        if now - self._marks[-1][0] > (now - self._began) / 100:
+            self._marks.append((now, clocked))
+        while len(self._marks) > 1 and self._marks[1][0] < self._began + (now - self._began) / 3:
+            self._marks.popleft()
+        since, clocked_then = self._marks[0]
+        if clocked <= clocked_then:
+            return None
+        return max(0.0, self._total - self._work) * (now - since) / (clocked - clocked_then)

@@ -97,6 +97,17 @@ def test_the_eta_counts_only_work_whose_time_it_saw(plan, monkeypatch):
     assert (counts.seconds_left(), counts.share(), counts.done) == (pytest.approx(60), 0.75, 3)
 
 
+def test_the_eta_forgets_a_slow_start(plan, monkeypatch):
+    now = [100.0]
+    monkeypatch.setattr(tally.time, "monotonic", lambda: now[0])
+    counts = tally.Tally(len(plan.trials), {trial.id: 1.0 for trial in plan.trials})
+    for trial, seconds in zip(plan.trials, [0, 30, *[10] * 10], strict=False):
+        now[0] += seconds
+        counts.end(trial, failed=False)
+        left = counts.seconds_left()
+    assert left == pytest.approx(10 * (len(plan.trials) - 12))
+
+
 @pytest.fixture
 def start_host(plan, tmp_path, monkeypatch):
     monkeypatch.setattr(host, "_log_to_stderr", lambda: None)
