@@ -76,7 +76,7 @@ head_start_ray_commands:
     --include-dashboard=false --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
-  # Of a machine's addresses, take the one at which SSH reached it.
+  # Of a machine's addresses, take the one at which SSH reached it. A log monitor would outlive the head.
   - >-
-    ulimit -n hard; ray start --address=$RAY_HEAD_IP:6379
+    ulimit -n hard; ray start --address=$RAY_HEAD_IP:6379 --include-log-monitor=false
     --node-ip-address=$(echo $SSH_CONNECTION | cut -d' ' -f3)

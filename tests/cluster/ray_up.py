@@ -98,7 +98,7 @@ class Rehearsal:
         ]
 
     def up(self):
-        self.laptop.run(f"ray up -y {CONFIG}", timeout=1800)
+        self.laptop.run(f"ray up -y --disable-usage-stats {CONFIG}", timeout=1800)
         self.laptop.run(f"ray rsync-up {CONFIG} corpus/ '~/corpus/'")
         say("the head is up, and it alone has the corpus")
         self.await_workers()
@@ -144,7 +144,7 @@ class Rehearsal:
         assert list(Counter(self.requests("PUT", "results")).values()) == [1] * TRIALS
         assert not self.requests("PUT", "results", self.head)
         say(f"{survivor.name} took it up from its checkpoint, and all {TRIALS} results were written once")
-        print(log)
+        assert "Traceback" not in log, log
         actors = ("ray::TrialActor", "ray::EngineHost")
         wait_for(
             "the actors to end", lambda: not any(p.startswith(actors) for p in survivor.ray_processes()), 20
