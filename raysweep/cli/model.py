@@ -108,4 +108,5 @@ def _print_scores(scores: dict[str, Any]) -> None:
     if scores["errors"]:
         print("\nMost frequent errors:")
     for error in scores["errors"]:
-        print(f"{error['count']:>6}  {error['raw']!r} became {error['predicted']!r}, gold {error['gold']!r}")
+        line = f"{error['count']:>6}  {error['raw']!r} became {error['predicted']!r}, gold {error['gold']!r}"
+        print(line.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))

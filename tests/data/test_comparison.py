@@ -77,6 +77,12 @@ def test_a_mismatch_ends_the_command_with_a_failure_and_no_traceback(gold, tmp_p
     assert "line 2" in done.stderr and "Traceback" not in done.stderr
 
 
+def test_errors_are_listed_where_the_terminal_cannot_show_their_words(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    files = [put(tmp_path / "gold.norm", "cafe\tcafé\n"), put(tmp_path / "pred.norm", "cafe\tcafe\n")]
+    assert rb"gold 'caf\xe9'" in subprocess.check_output([sys.executable, "-m", "raysweep", "score", *files])
+
+
 def test_masked_gold_is_not_scored_as_merges(tmp_path):
     predictions = put(tmp_path / "pred.norm", "u\tyou\nok\tok\n")
     for gold in (
