@@ -34,4 +34,4 @@ def noise(layout: Layout, device: torch.device) -> Tensor:
 
 def threshold(rate: float) -> int:
     """The smallest signed product that is kept."""
-    return int(rate * 2**28) * 16 - 2**31
+    return int(rate * 2**28) * 16 + 1 - 2**31

@@ -119,7 +119,9 @@ class Forward:
         return self.passes(self.seeds[site].view(-1, 1) * self.noise[TILE : TILE + x.shape[1]], x.dtype)
 
     def passes(self, draws: Tensor, dtype: torch.dtype) -> Tensor:
-        return draws.ge_(dropout.threshold(self.rate)).to(dtype)  # by way of bool, a CPU takes thrice as long
+        """1 where a draw clears the threshold, else 0. By way of bool, a CPU would take twice as long."""
+        below = dropout.threshold(self.rate) - 1
+        return draws.clamp_min_(below).clamp_max_(below + 1).sub_(below).to(dtype)
 
 
 class PortableStep:

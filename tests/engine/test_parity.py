@@ -138,6 +138,7 @@ def test_with_dropout_every_slot_equals_the_portable_step_alone(name):
     assert step.state[0, 1].cpu().equal(stirred(step.layout, 1)), "an empty slot must not change"
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter meets the NaNs
 def test_a_fused_slots_numbers_do_not_depend_on_its_place_or_its_neighbours():
     model, words, steps = (ModelSettings(), 256, 60) if GPU else (SMALL, 12, 2)
     alone, crowded = make_step("fused", model), make_step("fused", model, slots=24 if GPU else 2)
@@ -160,15 +161,18 @@ def test_the_self_check_tells_a_wrong_or_unsteady_step_from_a_right_one(monkeypa
     step = make_step("portable", SMALL, slots=3)
     train = step.train
 
-    def spoiled(harm):
-        monkeypatch.setattr(step, "train", lambda batches: (train(batches), harm(step.state[1])))
+    def checked(harm):
+        def one_by_one(batches):
+            for slot in range(3):
+                train(batches._replace(tiles=batches.tiles * (np.arange(3) == slot)))
+            harm(step.state[1])
+
+        monkeypatch.setattr(step, "train", one_by_one)
         return selfcheck.disagreement(step)
 
-    def repeatable(means):
-        means[:] = means[0].abs().clone()
-
-    assert "gradient of characters.weight" in spoiled(repeatable)
-    assert "did not repeat" in spoiled(lambda means: means[2].mul_(1.001))
+    assert checked(lambda means: None) is None
+    assert "gradient of characters.weight is off by 20" in checked(lambda means: means.mul_(1.2))
+    assert "did not repeat" in checked(lambda means: means[2].mul_(1.001))
 
 
 @pytest.mark.gpu

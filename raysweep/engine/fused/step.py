@@ -18,7 +18,8 @@ from raysweep.engine.layout import Layout, round_up
 from raysweep.engine.lexicon import Lexicon
 from raysweep.engine.packing import TILE
 
-_SPAN = 8 * TILE  # a slot's room grows by this many rows
+# A slot's room grows by this many rows. Triton would compile anew for a count of tiles not divisible by 16.
+_SPAN = 16 * TILE
 
 
 class FusedStep:
