@@ -11,7 +11,7 @@ from torch import Tensor
 from raysweep.engine import weights
 from raysweep.engine.archive import Archive, Checkpoint
 from raysweep.engine.exams import Examiner
-from raysweep.engine.feed import Batches, Feed, side_by_side
+from raysweep.engine.feed import Feed, side_by_side
 from raysweep.engine.history import History, mean_err
 from raysweep.engine.progress import Progress
 from raysweep.engine.run import Run
@@ -85,7 +85,7 @@ class Cohort:
             *(len(batches.tiles) for batches in ahead.values()),
             *(m.history.next_evaluation(m.run.trial) - m.history.step for m in members.values()),
         )
-        chunk = {slot: Batches(*(field[:steps] for field in batches)) for slot, batches in ahead.items()}
+        chunk = {slot: batches.during(slice(steps)) for slot, batches in ahead.items()}
         in_flight = self._step.train(side_by_side(chunk))
         for member in members.values():
             member.history.step += steps

@@ -1,8 +1,8 @@
 """Dropout as a pure function of (trial, step, site, row, column): no generator state is shared or saved.
 
-Each tile of each site hashes the step's key into a random odd seed. From there one multiplicative congruential
-generator runs down the rows, and another across the columns. An element is kept if its number clears a
-threshold, which costs one multiplication. The fused kernels draw the very same masks.
+Each tile of each site hashes the step's key into a random odd seed. From there one multiplicative
+congruential generator runs down the rows, and another across the columns. An element is kept if its number
+clears a threshold, which costs one multiplication. The fused kernels draw the very same masks.
 """
 
 import torch

@@ -25,6 +25,9 @@ class Batches(NamedTuple):
     loss_weight: NDArray[np.float32]  # one over the number of target characters
     schedule: NDArray[np.float32]  # [..., 3]; see weights.schedule
 
+    def during(self, steps: slice) -> "Batches":
+        return Batches._make(field[steps] for field in self)
+
 
 def side_by_side(batches: Mapping[int, Batches]) -> Batches:
     """Put trials' batches, all of the same number of steps, into their slots."""
@@ -59,7 +62,7 @@ class Feed:
         span, skip = divmod(done, SPAN)
         if self._span is None or self._span[0] != span:
             self._span = span, self._pack(span)
-        return Batches(*(field[skip:] for field in self._span[1]))
+        return self._span[1].during(slice(skip, None))
 
     def _pack(self, span: int) -> Batches:
         trial, lexicon, size = self._trial, self._lexicon, self._trial.train.batch_size

@@ -21,7 +21,7 @@ def round_up(value: int, multiple: int) -> int:
 
 @dataclass(frozen=True)
 class Parameter:
-    """One of `Network`'s tensors within the flat vector. Every matrix is held as rows of the model's width."""
+    """One of `Network`'s tensors in the flat vector. Every matrix is held as lines of the model's width."""
 
     offset: int
     shape: tuple[int, ...]

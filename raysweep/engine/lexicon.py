@@ -56,18 +56,13 @@ class Lexicon:
         word = np.repeat(np.arange(len(sources)), self.sizes)
         position = np.arange(len(word)) - first_cell[word]
 
-        table = torch.zeros(len(Rows._fields), len(word), dtype=torch.int32)
-        cells = Rows(*table.numpy())
-        cells.source[position < source_lengths[word]] = np.fromiter(chain.from_iterable(sources), np.int32)
-        cells.target[position < self.target_lengths[word]] = np.fromiter(
-            chain.from_iterable(targets), np.int32
-        )
-        cells.previous[:] = np.where(position == 0, START, np.roll(cells.target, 1))
-        cells.position[:] = position
-        cells.source_length[:] = source_lengths[word]
-        cells.language[:] = np.array(languages)[word]
+        read, spelled = np.zeros((2, len(word)), np.int32)
+        read[position < source_lengths[word]] = np.fromiter(chain.from_iterable(sources), np.int32)
+        spelled[position < self.target_lengths[word]] = np.fromiter(chain.from_iterable(targets), np.int32)
+        previous = np.where(position == 0, START, np.roll(spelled, 1))
+        fields = read, previous, spelled, position, source_lengths[word], np.array(languages)[word]
 
-        self.table = table.to(device)  # [fields, cells]
+        self.table = torch.from_numpy(np.array(fields, np.int32)).to(device)  # [fields of Rows, cells]
         self._sizes = torch.from_numpy(self.sizes).to(device)
         self._first_cell = torch.from_numpy(first_cell).to(device, torch.int32)
 
@@ -77,6 +72,5 @@ class Lexicon:
         row = torch.arange(TILE, dtype=torch.int32, device=self.device)
         first = (row * (tiles > 0)).cummax(1).values.long()
         word, position = tiles.gather(1, first), row - first.int()
-        return torch.where(position < self._sizes[word], self._first_cell[word] + position, 0).view(
-            marks.shape
-        )
+        cells = torch.where(position < self._sizes[word], self._first_cell[word] + position, 0)
+        return cells.view(marks.shape)

@@ -36,9 +36,9 @@ def initial(layout: Layout, seed: int) -> Tensor:
 
 
 def views(layout: Layout, flat: Tensor) -> dict[str, Tensor]:
-    """`Network`'s tensors as views of a flat vector. One split makes them all, so autograd joins their gradients once."""
+    """`Network`'s tensors as views of a flat vector, made by one split so that autograd joins them once."""
     parameters = layout.parameters
-    ends = [parameter.offset for parameter in parameters.values()][1:] + [layout.size]
+    ends = [*(parameter.offset for parameter in parameters.values()), layout.size][1:]
     sizes = [
         n for p, end in zip(parameters.values(), ends, strict=True) for n in (p.size, end - p.offset - p.size)
     ]

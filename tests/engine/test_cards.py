@@ -1,4 +1,4 @@
-"""The interpreter misses type errors and limits of the hardware, so the kernels are compiled for each card."""
+"""The interpreter misses type errors and limits of the hardware, so we compile for each card."""
 
 import json
 import os

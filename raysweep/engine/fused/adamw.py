@@ -39,7 +39,7 @@ def _update(
     copy = models.rounded + at + within
     if not SMALL:
         copy = tl.max_contiguous(copy, (1, 4))  # as many a thread as in fp32, so that none changes hands
-    tl.store(copy, weight.to(models.rounded.dtype.element_ty))
+    tl.store(copy, weight.to(copy.dtype.element_ty))
 
 
 @triton.jit

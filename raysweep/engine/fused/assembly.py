@@ -1,4 +1,4 @@
-"""One-line operations whose plain forms compile badly, each spelled in PTX and, for the interpreter, in Triton.
+"""One-line operations whose plain forms compile badly, in PTX and, for the interpreter, in Triton.
 
 LLVM packs a tile's comparisons into words only to unpack them, and keeps bf16 pairs apart in twice the
 registers. That triples the cost of a mask and makes the kernels spill.

@@ -1,7 +1,7 @@
 """The feed-forward block, and the adapter, which is one without dropout, LayerNorm or outer bias.
 
-The hidden layer is four times the size of any other activation, so it never leaves the chip. The backward pass
-needs only a bit for each unit, and the update computes it again.
+The hidden layer is four times the size of any other activation, so it never leaves the chip. The backward
+pass needs only a bit for each unit, and the update computes it again.
 """
 
 import triton
@@ -105,7 +105,6 @@ def backward(
     STAGES: tl.constexpr,
 ) -> tl.tensor:
     UNITS: tl.constexpr = pieces.block_shape[0]
-    WIDTH: tl.constexpr = dy.shape[1]
     if ADAPTER:
         dx, d_branch = dy, dy.to(pieces.dtype)
         put(saved, tile, place.block, D_BRANCH, d_branch)
@@ -135,7 +134,7 @@ def update(
     ADAPTER: tl.constexpr,
     STAGES: tl.constexpr,
 ) -> None:
-    """Both matrices' lines for some units. The hidden layer is transposed, to feed products from registers."""
+    """Some units' lines of both matrices. The hidden layer is transposed, so that it stays in registers."""
     UNITS: tl.constexpr = pieces.block_shape[0]
     ROWS: tl.constexpr = strips.block_shape[0]
     WIDTH: tl.constexpr = strips.block_shape[1]

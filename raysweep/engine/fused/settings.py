@@ -31,7 +31,7 @@ def unfit(model: ModelSettings, capability: Capability) -> str | None:
 
 
 def launch_settings(model: ModelSettings, capability: Capability) -> Settings:
-    """Tuned on an H100. Each loop prefetches as deeply as leaves room for two programs on a multiprocessor."""
+    """Tuned on an H100. Each loop prefetches as deeply as lets two programs share a multiprocessor."""
     width, head = model.width, model.width // model.heads
     units, warps = (32, 8) if width == 256 else (64, 4)
     room = 1024 * (96 if capability[0] in (9, 10) else 64)

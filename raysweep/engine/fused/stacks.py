@@ -31,9 +31,9 @@ class Stack(NamedTuple):
     """The blocks of the first layer, and the norm after the last."""
 
     attention: Place
-    cross: Place  # None in the encoder
+    cross: Place | None  # None in the encoder
     feedforward: Place
-    adapter: Place  # or None
+    adapter: Place | None
     end: Place
     layers: int
     blocks: int  # from one layer to the next

@@ -12,8 +12,8 @@ from raysweep.engine.fused.assembly import rounded
 TILE = tl.constexpr(packing.TILE)
 LOG2_E = tl.constexpr(1.4426950408889634)
 
-# What a block keeps of a tile, each [TILE, width]. STANDARD is the LayerNorm's input at mean 0 and variance 1.
-# The backward pass replaces Q, K and V by their gradients.
+# What a block keeps of a tile, each [TILE, width]. STANDARD is the LayerNorm's input at mean 0 and
+# variance 1. The backward pass replaces Q, K and V by their gradients.
 PLANES = tl.constexpr(7)
 STANDARD, OUTPUT, D_BRANCH, Q, K, V, MIX = map(tl.constexpr, range(PLANES))
 # The norm that ends a stack lends its spare planes to the stack as a whole.

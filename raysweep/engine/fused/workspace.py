@@ -60,7 +60,10 @@ class Workspace:
         )
         characters = len(layout.vocabulary)
         self.models = Models(
-            *(flat.view(-1, width) for flat in (*state, rounded)),
+            weight=state[0].view(-1, width),
+            mean=state[1].view(-1, width),
+            square=state[2].view(-1, width),
+            rounded=rounded.view(-1, width),
             schedule=self.now.schedule,
             lines=layout.size // width,
             characters=characters,
