@@ -22,6 +22,31 @@ from raysweep.engine.packing import TILE
 _SPAN = 16 * TILE
 
 
+class Queue:
+    """A chunk of steps' inputs and losses, through which the device moves without the host."""
+
+    def __init__(self, steps: int, space: Workspace, table: Tensor) -> None:
+        self._space, self._table = space, table
+        self._buffer, self.inputs = inputs(steps, space.slots, space.slot_rows, table.device)
+        self.losses = torch.zeros(self.inputs.owner.shape, device=table.device)
+        self._cursor = torch.zeros(1, dtype=torch.long, device=table.device)
+
+    def clear(self) -> None:
+        self._buffer.zero_()
+        self._cursor.zero_()
+
+    def step(self, launches: list[Launch]) -> None:
+        torch.index_select(self._buffer, 0, self._cursor, out=self._space.now_buffer)
+        self.run(launches)
+        self.losses.index_copy_(0, self._cursor, self._space.losses[None])
+        self._cursor += 1
+
+    def run(self, launches: list[Launch]) -> None:
+        torch.index_select(self._table, 1, self._space.now.cells.view(-1), out=self._space.fields)
+        for launch in launches:
+            launch()
+
+
 class FusedStep:
     chunk = 100
 
@@ -36,46 +61,41 @@ class FusedStep:
 
     def _reserve(self, slot_rows: int) -> None:
         """Make room for batches of this many rows. A batch that needs more gets more: no word is dropped."""
-        device, slots = self.lexicon.device, self.state.shape[1]
         self._graphs: dict[tuple[bool, int], Callable[[], None]] = {}
-        self.space = Workspace(
-            self.layout, self.state, self._rounded, round_up(slot_rows, _SPAN), self._settings
-        )
-        self._queue_buffer, self._queue = inputs(self.chunk, slots, self.space.slot_rows, device)
-        self._losses = torch.zeros(self._queue.owner.shape, device=device)
-        self._cursor = torch.zeros(1, dtype=torch.long, device=device)
+        slot_rows = round_up(slot_rows, _SPAN)
+        self.space = Workspace(self.layout, self.state, self._rounded, slot_rows, self._settings)
+        self._queue = Queue(self.chunk, self.space, self.lexicon.table)
 
     def train(self, batches: Batches) -> Tensor:
         steps, active, rows = batches.marks.shape
         if rows > self.space.slot_rows:
             self._reserve(rows)
-        queue, device = self._queue, self.lexicon.device
-        self._queue_buffer.zero_()
-        queue.cells[:steps, :active, :rows] = self.lexicon.cells(batches.marks)
+        queued, device = self._queue.inputs, self.lexicon.device
+        self._queue.clear()
+        queued.cells[:steps, :active, :rows] = self.lexicon.cells(batches.marks)
         for name in ("tiles", "key", "loss_weight", "schedule"):
-            getattr(queue, name)[:steps, :active] = torch.from_numpy(getattr(batches, name)).to(device)
-        slot, tile = (torch.arange(n, device=device) for n in queue.owner.shape[1:])
-        used = tile < queue.tiles[..., None]
-        queue.owner.copy_(torch.where(used, slot[:, None], -1))
+            getattr(queued, name)[:steps, :active] = torch.from_numpy(getattr(batches, name)).to(device)
+        slot, tile = (torch.arange(n, device=device) for n in queued.owner.shape[1:])
+        used = tile < queued.tiles[..., None]
+        queued.owner.copy_(torch.where(used, slot[:, None], -1))
         self._rounded.copy_(self.state[0])
-        self._cursor.zero_()
         replay = self._graph(True, active)
         for _ in range(steps):
             replay()
-        return torch.where(used, self._losses, 0)[:steps, :active]
+        return torch.where(used, self._queue.losses, 0)[:steps, :active]
 
     def mistakes(self, cells: Mapping[int, Tensor]) -> dict[int, Tensor]:
         """All slots' rows are laid end to end and pass through the whole workspace, whoever owns them."""
         space = self.space
         owners = torch.cat([rows.new_full((len(rows) // TILE,), slot) for slot, rows in cells.items()])
-        queue, size = torch.cat(list(cells.values())), space.now.cells.numel()
-        spare = -len(queue) % size
-        queue, owners = F.pad(queue, (0, spare)), F.pad(owners, (0, spare // TILE), value=-1)
-        found = torch.empty_like(queue, dtype=torch.bool)
+        joined, size = torch.cat(list(cells.values())), space.now.cells.numel()
+        spare = -len(joined) % size
+        joined, owners = F.pad(joined, (0, spare)), F.pad(owners, (0, spare // TILE), value=-1)
+        found = torch.empty_like(joined, dtype=torch.bool)
         self._rounded.copy_(self.state[0])
         replay = self._graph(False, space.slots)
         for part, owner, result in zip(
-            queue.split(size), owners.split(size // TILE), found.split(size), strict=True
+            joined.split(size), owners.split(size // TILE), found.split(size), strict=True
         ):
             space.now.cells.view(-1).copy_(part)
             space.now.owner.view(-1).copy_(owner)
@@ -87,17 +107,7 @@ class FusedStep:
     def _graph(self, train: bool, active: int) -> Callable[[], None]:
         if (train, active) not in self._graphs:
             launches = program.training(self.space, active) if train else program.scoring(self.space)
-            work = partial(self._training_step if train else self._pass, launches)
+            # No graph refers back to the step. Left to the garbage collector, one might go during a recording.
+            work = partial(self._queue.step if train else self._queue.run, launches)
             self._graphs[train, active] = Recording(work, launches) if self.state.is_cuda else work
         return self._graphs[train, active]
-
-    def _training_step(self, launches: list[Launch]) -> None:
-        torch.index_select(self._queue_buffer, 0, self._cursor, out=self.space.now_buffer)
-        self._pass(launches)
-        self._losses.index_copy_(0, self._cursor, self.space.losses[None])
-        self._cursor += 1
-
-    def _pass(self, launches: list[Launch]) -> None:
-        torch.index_select(self.lexicon.table, 1, self.space.now.cells.view(-1), out=self.space.fields)
-        for launch in launches:
-            launch()
