@@ -12,7 +12,7 @@ from raysweep.engine.lexicon import Lexicon
 from raysweep.errors import RaysweepError
 from raysweep.study.trial import Trial
 
-SPAN = 500  # steps that are packed together
+SPAN = 100  # steps that are packed together, while the device works on the last such span
 _SHUFFLE, _DROPOUT = 0, 1
 
 

@@ -107,7 +107,7 @@ class FusedStep:
     def _graph(self, train: bool, active: int) -> Callable[[], None]:
         if (train, active) not in self._graphs:
             launches = program.training(self.space, active) if train else program.scoring(self.space)
-            # No graph refers back to the step. Left to the garbage collector, one might go during a recording.
+            # No graph refers back to the step: the garbage collector might free it during a recording.
             work = partial(self._queue.step if train else self._queue.run, launches)
             self._graphs[train, active] = Recording(work, launches) if self.state.is_cuda else work
         return self._graphs[train, active]
