@@ -74,6 +74,8 @@ class PlanRecord(Frozen):
     space: dict[str, Any]
     languages: dict[str, LanguageRecord]
     arms: dict[str, list[PlannedTrial]]
+    # Of the arms that set it. A trial holds it only where it raises the step cap.
+    steps_per_language: dict[str, int]
 
     @classmethod
     def of(cls, plan: "Plan") -> Self:
@@ -87,7 +89,8 @@ class PlanRecord(Frozen):
         for arm, trial in plan.entries:
             arms[arm].append(PlannedTrial(trial.id, "+".join(trial.subset), trial.seed, trial.repeat))
         space = plan.space.model_dump(mode="json", exclude_unset=True)
-        return cls(name=plan.name, space=space, languages=languages, arms=arms)
+        steps = {arm.name: arm.train.steps_per_language for arm in plan.arms if arm.train.steps_per_language}
+        return cls(name=plan.name, space=space, languages=languages, arms=arms, steps_per_language=steps)
 
     @property
     def ids(self) -> set[str]:

@@ -96,7 +96,9 @@ def _build(store: Store) -> pa.Table:
     ]
     if not picked:
         return SCHEMA.empty_table()
-    return pa.table(list(zip(*picked, strict=True)), schema=SCHEMA)
+    columns = dict(zip(_COLUMNS, zip(*picked, strict=True), strict=True))
+    columns["steps_per_language"] = tuple(map(plan.steps_per_language.get, columns["arm"]))
+    return pa.table(columns, schema=SCHEMA)
 
 
 def _rows(result: Result, plan: PlanRecord) -> Iterator[tuple[Any, ...]]:

@@ -129,13 +129,13 @@ def _entries(arms: tuple[Arm, ...], corpus: Corpus) -> Iterator[Entry]:
 
     for arm in arms:
         keys = arm.keys
-        shared = {
-            "budget": arm.budget,
-            "test_sample": keys.test_sample,
-            "model": arm.model,
-            "train": arm.train,
-        }
         for k in keys.sizes(n):
+            shared = {
+                "budget": arm.budget,
+                "test_sample": keys.test_sample,
+                "model": arm.model,
+                "train": arm.train.at(k),
+            }
             for seed in sorted(keys.seeds):
                 for subset, digest in subsets(k, keys.subset_count(n, k), seed):
                     for repeat in range(keys.repeat_count(n, k)):

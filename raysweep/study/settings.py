@@ -35,3 +35,9 @@ class TrainSettings(Frozen):
 
     def step_cap(self, k: int) -> int:
         return max(self.max_steps, k * (self.steps_per_language or 0))
+
+    def at(self, k: int) -> Self:
+        """Without `steps_per_language` where it changes nothing, so that arms can share the trial."""
+        if self.step_cap(k) > self.max_steps:
+            return self
+        return self.model_copy(update={"steps_per_language": None})

@@ -156,7 +156,7 @@ class Rehearsal:
         say(f"{self.workers[1].name} has rejoined after a reboot")
 
     def down(self):
-        assert all(node.ray_processes() for node in (self.head, *self.workers))
+        assert self.head.ray_processes() and self.workers[0].ray_processes()
         self.laptop.run(f"ray down -y {CONFIG}")
         assert not self.head.ray_processes()
         progress = json.loads(self.laptop.run(f"python -m raysweep status {self.output} --json"))

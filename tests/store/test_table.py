@@ -73,6 +73,15 @@ def test_a_trial_of_two_arms_has_rows_in_both(disk):
     assert list(table.trial[table.arm == "growing"]) == list(table.trial[table.arm == "fixed"])
 
 
+def test_a_step_rule_that_changes_nothing_shares_the_trial_and_keeps_its_arms_setting(disk):
+    fill(disk, small_plan("arms=growing", "arms.long={train: {steps_per_language: 4000}}"))
+    table = load_results(disk)
+    growing, long = (table[table.arm == arm].reset_index() for arm in ("growing", "long"))
+    assert list(growing.trial == long.trial) == list(long.k < 3)
+    assert list(long.step_cap) == [12000 if k == 3 else 8000 for k in long.k]
+    assert growing.steps_per_language.isna().all() and (long.steps_per_language == 4000).all()
+
+
 def test_a_sweep_with_no_result_is_an_empty_table_with_all_columns(disk):
     fill(disk, small_plan(), 0)
     empty = write_results(disk)
