@@ -1,6 +1,5 @@
 """moto's S3 server on a loopback port, with a switch that makes requests fail."""
 
-import io
 import logging
 import os
 import threading
@@ -11,7 +10,6 @@ from unittest import mock
 import boto3
 from moto.server import create_backend_app
 from werkzeug.serving import make_server
-from werkzeug.wsgi import get_input_stream
 
 # With these, no client looks for credentials or a region anywhere else.
 AWS_ENVIRONMENT = {
@@ -29,7 +27,6 @@ class S3Server:
         self.requests = []  # (method, path, the client's address)
         self.faults = []  # (status, code): each answers one of the next requests
         self._moto = create_backend_app("s3")
-        self._turn = threading.Lock()  # moto closes an object under its reader when another is put there
         self.http = make_server(host, 0, self._answer, threaded=True)
         self.endpoint = f"http://{host}:{self.http.port}"
 
@@ -40,11 +37,10 @@ class S3Server:
 
     def _answer(self, environ, start_response):
         self.requests.append((environ["REQUEST_METHOD"], environ["PATH_INFO"], environ["REMOTE_ADDR"]))
-        environ["wsgi.input"] = io.BytesIO(get_input_stream(environ).read())
-        with self._turn:
-            if not self.faults:
-                return list(self._moto(environ, start_response))
-            status, code = self.faults.pop(0)
+        if not self.faults:
+            return self._moto(environ, start_response)
+        status, code = self.faults.pop(0)
+        environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
         start_response(f"{status} {code}", [("Content-Type", "application/xml")])
         return [f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode()]
 

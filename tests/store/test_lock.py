@@ -69,9 +69,12 @@ def test_a_shared_folder_whose_locks_stay_on_one_machine_is_judged_by_its_lease(
 def test_of_drivers_that_start_together_one_runs(store, monkeypatch):
     monkeypatch.setattr(lock, "SETTLE_SECONDS", 1.0)
 
+    # Opened ahead: pyarrow opens a bucket without letting this process's own S3 server answer other threads.
+    assert store.read_file("a") is None
+
     def drive(_):
         try:
-            with Store(store.location).lock():
+            with store.lock():
                 time.sleep(1.5)
         except StoreError as error:
             return "already running" in str(error) and "refused"
