@@ -3,6 +3,7 @@ import os
 import pytest
 import torch
 
+torch.set_num_threads(1)  # as in an engine
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is first imported
 

@@ -20,6 +20,11 @@ SHAPES = {
 }
 
 
+def words_for(step):
+    """Few in fp32, or some ReLU would fall on the other side of zero. In bf16, many even that out."""
+    return 256 if step.name == "fused bfloat16" else 16
+
+
 def tolerance(step):
     """Of a tensor's gradient, relative to its length."""
     return 0.06 if step.name == "fused bfloat16" else 1e-4
@@ -60,7 +65,7 @@ def assert_close(layout, found, expected, tolerance):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_loss_and_gradients_equal_the_stock_transformers(name, shape):
     step = make_step(name, SHAPES[shape].model_copy(update={"dropout": 0.0}))
-    layout, batch = step.layout, batches(words=256 if GPU else 16)
+    layout, batch = step.layout, batches(words=words_for(step))
     step.state[0, 0] = start = stirred(layout)
     network = network_of(layout, start)
     loss = network_loss(network, batch.marks[0])
@@ -76,7 +81,7 @@ def test_loss_and_gradients_equal_the_stock_transformers(name, shape):
 @pytest.mark.parametrize("name", STEPS)
 def test_steps_follow_torchs_adamw(name):
     step = make_step(name, SMALL.model_copy(update={"dropout": 0.0}))
-    layout, batch = step.layout, batches(steps=3, words=256 if GPU else 16, lr=1e-3)
+    layout, batch = step.layout, batches(steps=3, words=words_for(step), lr=1e-3)
     step.state[0, 0] = start = stirred(layout)
     network = network_of(layout, start)
     optimizer = torch.optim.AdamW(network.parameters(), 1e-3)
@@ -121,10 +126,8 @@ def test_mistakes_are_the_stock_transformers(name):
 @pytest.mark.parametrize("name", STEPS)
 def test_with_dropout_every_slot_equals_the_portable_step_alone(name):
     model = SHAPES["tags and adapters"].model_copy(update={"dropout": 0.2, "layers": 1})
-    step, own = (
-        make_step(name, model, slots=3),
-        {0: batches(0, words=256 if GPU else 16), 2: batches(1, words=300 if GPU else 30)},
-    )
+    step = make_step(name, model, slots=3)
+    own = {0: batches(0, words=words_for(step)), 2: batches(1, words=words_for(step) + 14)}
     for slot in range(3):
         step.state[0, slot] = stirred(step.layout, slot)
 

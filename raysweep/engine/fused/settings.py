@@ -6,7 +6,7 @@ from raysweep.engine.packing import TILE
 from raysweep.study.settings import ModelSettings
 
 Capability = tuple[int, int]
-Options = dict[str, int | None]  # Triton's launch options, and a kernel's own depths of prefetching
+Options = dict[str, int]  # Triton's launch options, and a kernel's own depths of prefetching
 
 WIDTHS, HEAD_WIDTHS = (64, 128, 256), (16, 32, 64)
 
@@ -33,24 +33,24 @@ def unfit(model: ModelSettings, capability: Capability) -> str | None:
 def launch_settings(model: ModelSettings, capability: Capability) -> Settings:
     """Tuned on an H100. Each loop prefetches as deeply as lets two programs share a multiprocessor."""
     width, head = model.width, model.width // model.heads
-    units, warps = (32, 8) if width == 256 else (64, 4)
+    units = 32 if width == 256 else 64
     room = 1024 * (96 if capability[0] in (9, 10) else 64)
 
     def stages(elements: int, most: int) -> int:
         return max(1, min(most, room // (2 * elements)))
 
-    pieces = {"num_warps": warps, "STAGES": stages(2 * units * width, 3), "maxnreg": None}
+    pieces = {"STAGES": stages(2 * units * width, 3)}
     return Settings(
         units,
         forward={**pieces, "num_stages": stages(4 * head * width, 3)},
-        output={"num_warps": warps, "num_stages": 3},
+        output={"num_stages": 3},
         backward={
             **pieces,
             "num_stages": stages(head * (4 * width + 3 * TILE), 2),
             "MEMORY_STAGES": stages(head * (width + TILE), 6),
         },
         update={
-            "num_warps": warps,
+            "num_warps": 8 if width == 256 else 4,
             "num_stages": 3 if room > 2**16 else 2,
             "STAGES": 4 if room > 2**16 else 3,
         },
