@@ -13,6 +13,9 @@ _HOMES = {
     "plan": "raysweep.study.planning",
     "analyze": "raysweep.analysis",
     "load_results": "raysweep.store.table",
+    "score": "raysweep.data.comparison",
+    "export": "raysweep.model.export",
+    "normalize": "raysweep.model.streaming",
     "Normalizer": "raysweep.model.normalizer",
 }
 __all__ = ["RaysweepError", *_HOMES]

@@ -1,5 +1,6 @@
 """The command line: parses, calls and prints. Commands import what is heavy only when they run."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -37,6 +38,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # users' words and paths may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="raysweep")
     except (RaysweepError, OSError) as error:

@@ -12,6 +12,7 @@ from raysweep.tuning.layout import Layout, trials_per_gpu
 from raysweep.tuning.options import Options
 
 REFRESH_SECONDS = 2
+CORES_PER_ENGINE = 4  # a node's engines start one after another, as trials find the earlier ones full
 
 
 def _check_private_ray() -> None:
@@ -61,7 +62,7 @@ def _host_bytes_per_gpu() -> float:
 def cluster_layout(trials: int, options: Options) -> Layout:
     device = options.device or ("cuda" if _units_up("GPU") or _units_at_most("GPU") else "cpu")
     if device == "cpu":
-        return Layout("cpu", 1)
+        return Layout("cpu", 1, CORES_PER_ENGINE)
     # Spread over the GPUs that are up, but start no more of them than the trials can fill.
     gpus = max(1, _units_up("GPU"))
     return Layout("cuda", options.trials_per_gpu or trials_per_gpu(trials, gpus, _host_bytes_per_gpu()))

@@ -18,7 +18,6 @@ from raysweep.tuning.display import Display, clock
 from raysweep.tuning.host import Setup
 from raysweep.tuning.keeper import Keeper
 from raysweep.tuning.layout import (
-    CORES_PER_ENGINE,
     Layout,
     affordable_cores,
     estimate_seconds,
@@ -66,7 +65,7 @@ def run_trials(
         log.info("Ray is up.")
 
         setup = Setup(options.engine_factory, plan.corpus, store, token, options.checkpoint_seconds, NUMERICS)
-        keeper = Keeper(setup, capacity.layout.slots, display.say)
+        keeper = Keeper(setup, capacity.layout, display.say)
         stack.callback(keeper.close)
         run = ray.get_runtime_context().get_job_id() + token[:8]
         if gpus is not None:
@@ -111,7 +110,7 @@ def _local_places(run: str, gpus: Sequence[str], units: int) -> list[Place]:
     node = ray.get_runtime_context().get_node_id()
     if gpus:
         return [Place(run, node, gpu) for gpu in gpus]
-    return [Place(run, node, None, index) for index in range(math.ceil(units / CORES_PER_ENGINE))]
+    return [Place(run, node, None, index) for index in range(units)]
 
 
 def _forecast(capacity: Capacity, seconds: dict[str, float]) -> str:

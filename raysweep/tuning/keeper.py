@@ -18,7 +18,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from raysweep.errors import RaysweepError
 from raysweep.tuning.host import NEWS_SECONDS, EngineHost, Setup
-from raysweep.tuning.layout import CORES_PER_ENGINE
+from raysweep.tuning.layout import Layout
 from raysweep.tuning.logbook import LOG, log
 from raysweep.tuning.place import Place
 
@@ -40,9 +40,9 @@ class _Kept:
 
 
 class Keeper:
-    def __init__(self, setup: Setup, slots: int, say: Callable[[str], None]) -> None:
+    def __init__(self, setup: Setup, layout: Layout, say: Callable[[str], None]) -> None:
         self._setup = setup
-        self._slots = slots
+        self._trials_each = layout.slots * layout.units_per_engine
         self._say = say
         self._engines: dict[Place, _Kept] = {}
         self._failed_starts: Counter[Place] = Counter()
@@ -62,17 +62,16 @@ class Keeper:
         if place in self._engines:
             self.used(place)
             return
-        trials_here = CORES_PER_ENGINE if place.gpu is None else self._slots
         try:
             host: Any = (
                 ray.remote(EngineHost)
                 .options(
                     name=place.name,
                     num_cpus=0,
-                    max_concurrency=2 * trials_here + 4,
+                    max_concurrency=2 * self._trials_each + 4,
                     scheduling_strategy=NodeAffinitySchedulingStrategy(place.node, soft=False),
                 )
-                .remote(place.gpu, 1 if place.solo else trials_here)
+                .remote(place.gpu, 1 if place.solo else self._trials_each)
             )
         except ray.exceptions.ActorAlreadyExistsError:
             return  # Ray has not buried the last one yet, and the trial will ask again

@@ -9,8 +9,6 @@ from raysweep.engine import sizing
 from raysweep.study.trial import Trial
 from raysweep.tuning.options import Device
 
-# The threads of one engine share Python's interpreter lock; each further engine costs a copy of torch.
-CORES_PER_ENGINE = 4
 TRIAL_ACTOR_BYTES = 200 * 2**20
 ENGINE_BYTES = {"cpu": 2**29, "cuda": 4 * 2**30}  # of host memory
 
@@ -19,6 +17,7 @@ ENGINE_BYTES = {"cpu": 2**29, "cuda": 4 * 2**30}  # of host memory
 class Layout:
     device: Device
     slots: int  # trials to a unit, which is a GPU or a core
+    units_per_engine: int = 1  # more than one only for cores, whose threads then share an interpreter lock
 
     @property
     def resource(self) -> str:
@@ -46,7 +45,7 @@ def affordable_cores(trials: Sequence[Trial], vocabulary: Vocabulary, host_bytes
     """How many trials the host's memory can hold at once when they train on its cores."""
     shapes = {(trial.model, trial.train): trial for trial in trials}
     largest = max(sizing.slot_bytes(trial, vocabulary) for trial in shapes.values())
-    each = largest + TRIAL_ACTOR_BYTES + ENGINE_BYTES["cpu"] / CORES_PER_ENGINE
+    each = largest + TRIAL_ACTOR_BYTES + ENGINE_BYTES["cpu"]
     return max(1, int(host_bytes / each))
 
 
