@@ -17,7 +17,7 @@ CORES_PER_ENGINE = 4  # a node's engines start one after another, as trials find
 
 def _check_private_ray() -> None:
     node = ray._private.worker._global_node
-    dead = dict(node.dead_processes() if node else [])
+    dead: dict[str, object] = dict(node.dead_processes() if node else [])
     for name in ("raylet", "gcs_server"):
         if name in dead:
             raise RaysweepError(

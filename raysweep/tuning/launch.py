@@ -9,6 +9,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -21,7 +22,7 @@ from ray._private.node import Node
 from ray.exceptions import AuthenticationError
 
 from raysweep.errors import RaysweepError
-from raysweep.tuning.logbook import log
+from raysweep.tuning.logbook import LOG, log
 from raysweep.tuning.machine import MEGABYTE, Machine
 from raysweep.tuning.signals import Signals
 
@@ -64,22 +65,27 @@ def private_ray(machine: Machine, signals: Signals) -> Iterator[None]:
     parent = tempfile.gettempdir()
     parent = parent if len(os.fsencode(parent)) <= _LONGEST_TEMPORARY_FOLDER else "/tmp"
     folder = tempfile.mkdtemp(prefix="raysweep-", dir=parent)
-    log.info("Starting Ray %s. Its own logs are in %s, which a clean end removes.", ray.__version__, folder)
+    log.info("Starting Ray %s. Its own logs are in %s until the run ends.", ray.__version__, folder)
     with private_settings(), ExitStack() as stack:
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
         stack.callback(_shut_down)
         # SLURM and `timeout` signal every process of a job. Only the driver may hear it, or the engines
         # would die before their last checkpoint.
         with signals.blocked(), _bare_node():
-            _init(
-                "local",
-                num_cpus=machine.cores,
-                num_gpus=len(machine.gpus),
-                object_store_memory=_OBJECT_STORE_BYTES,
-                include_dashboard=False,
-                _temp_dir=folder,
-            )
+            try:
+                _init(
+                    "local",
+                    num_cpus=machine.cores,
+                    num_gpus=len(machine.gpus),
+                    object_store_memory=_OBJECT_STORE_BYTES,
+                    include_dashboard=False,
+                    _temp_dir=folder,
+                )
+            except Exception as error:
+                for path in Path(folder).glob("session_latest/logs/*.err"):
+                    log.info("%s: %s", path.name, path.read_text(errors="replace"))
+                raise RaysweepError(f"Ray cannot start on this machine. {LOG} has the details.") from error
         yield
-    shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
@@ -155,8 +161,11 @@ def joined_ray(address: str, signals: Signals) -> Iterator[None]:
 
 
 def _init(address: str, **settings: Any) -> None:
-    # Under `uv run`, Ray would copy the working folder, sweeps included, and build an environment in it.
-    with patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False):
+    with (
+        # Under `uv run`, Ray would copy the working folder, sweeps included, and build an environment in it.
+        patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        patch("ray._private.utils.set_sigterm_handler"),
+    ):
         ray.init(address, configure_logging=False, **settings)
 
 

@@ -55,13 +55,19 @@ class Signals:
 
     @contextmanager
     def blocked(self) -> Iterator[None]:
-        """Processes started in here never hear these signals, and nor do their children."""
+        """Processes started in here never hear these signals, and nor do their children.
+
+        One that comes meanwhile is raised at the end, so that nothing is left half started.
+        """
         before = signal.pthread_sigmask(signal.SIG_BLOCK, _NUMBERS)
         try:
-            yield
+            with self.deferred():
+                yield
         finally:
             self.reclaim()
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        if self.received is not None:
+            raise Interrupted(self.received)
 
     def reclaim(self) -> None:
         """Ray and Tune put in handlers of their own as they start."""
