@@ -44,14 +44,14 @@ def lexicon(device="cpu"):
     return Lexicon(corpus(), torch.device(device))
 
 
-def make_step(name, model, slots=1):
+def make_step(name, model, slots=1, capability=None):
     words = lexicon("cuda" if GPU and name != "portable" else "cpu")
     layout = Layout(model, corpus().vocabulary)
     if name != "fused":
         return PortableStep(layout, words, slots, torch.float32)
     from raysweep.engine.fused.step import FusedStep
 
-    capability = torch.cuda.get_device_capability() if GPU else (9, 0)
+    capability = capability or (torch.cuda.get_device_capability() if GPU else (9, 0))
     return FusedStep(layout, words, slots, launch_settings(model, capability))
 
 

@@ -141,6 +141,14 @@ def test_with_dropout_every_slot_equals_the_portable_step_alone(name):
     assert step.state[0, 1].cpu().equal(stirred(step.layout, 1)), "an empty slot must not change"
 
 
+def test_the_kernels_agree_on_a_card_with_no_copy_engine():
+    steps = [make_step("fused", SMALL, capability=(8, 9)), make_step("portable", SMALL)]
+    for step in steps:
+        step.state[0, 0] = stirred(step.layout)
+        step.train(side_by_side({0: batches(words=words_for(steps[0]))}))
+    assert_close(step.layout, steps[0].state[1, 0], steps[1].state[1, 0], tolerance(steps[0]))
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter meets the NaNs
 def test_a_fused_slots_numbers_do_not_depend_on_its_place_or_its_neighbours():
     model, words, steps = (ModelSettings(), 256, 60) if GPU else (SMALL, 12, 2)

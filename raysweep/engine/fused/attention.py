@@ -27,6 +27,7 @@ from raysweep.engine.fused.tiles import (
     take,
     vector,
 )
+from raysweep.engine.fused.windows import Window, read
 
 
 @triton.jit
@@ -52,7 +53,7 @@ def _softmax(q: tl.tensor, k: tl.tensor, reach: tl.tuple) -> tl.tuple:
 def project(
     models: Models,
     place: Place,
-    matrices: tl.tensor_descriptor,
+    matrices: Window,
     x: tl.tensor,
     part: tl.tensor,
     unit: tl.tensor,
@@ -60,7 +61,7 @@ def project(
     """Some columns of Q, K or V."""
     WIDTH: tl.constexpr = x.shape[1]
     bias = vector(models, place.inner_bias + part - Q, unit, matrices.block_shape[0], WIDTH)
-    product = tl.dot(x, matrices.load([place.inner + (part - Q) * WIDTH + unit, 0]).T)
+    product = tl.dot(x, read(matrices, place.inner + (part - Q) * WIDTH + unit).T)
     return (opaque(product) + bias[None, :]).to(x.dtype)
 
 
@@ -71,7 +72,7 @@ def forward(
     saved: Saved,
     place: Place,
     tile: Tile,
-    heads: tl.tensor_descriptor,
+    heads: Window,
     x: tl.tensor,
     CAUSAL: tl.constexpr,
     CROSS: tl.constexpr,  # then the encoder has left the keys and values in their planes
@@ -88,7 +89,7 @@ def forward(
             k, v = take(saved, tile, place.block, K, unit), take(saved, tile, place.block, V, unit)
         else:
             # The key's bias moves all of a row's scores alike, so it has no effect and no gradient.
-            k = tl.dot(x, heads.load([place.inner + WIDTH + unit, 0]).T).to(x.dtype)
+            k = tl.dot(x, read(heads, place.inner + WIDTH + unit).T).to(x.dtype)
             v = project(models, place, heads, x, V, unit)
             if TRAIN:
                 put_two(saved, tile, place.block, (K, V), (k, v), unit)
@@ -98,7 +99,7 @@ def forward(
             shares = drop(batch, seeds, shares)
             seeds *= power(ACROSS, TILE)
         mix = (tl.dot(shares.to(x.dtype), v) * factor[:, None]).to(x.dtype)
-        branch = tl.dot(mix, heads.load([place.outer + unit, 0]), branch)
+        branch = tl.dot(mix, read(heads, place.outer + unit), branch)
         if TRAIN:
             put_two(saved, tile, place.block, (Q, MIX), (q, mix), unit)
     return norm.end_block(batch, saved, place, tile, loaded, x, branch, TRAIN)
@@ -111,7 +112,7 @@ def backward(
     saved: Saved,
     place: Place,
     tile: Tile,
-    heads: tl.tensor_descriptor,
+    heads: Window,
     dy: tl.tensor,
     CAUSAL: tl.constexpr,
     CROSS: tl.constexpr,
@@ -125,7 +126,7 @@ def backward(
         q, k = take(saved, tile, place.block, Q, unit), take(saved, tile, place.block, K, unit)
         shares, factor = _softmax(q, k, reach)
         shares *= factor[:, None]
-        d_mix = tl.dot(d_branch, heads.load([place.outer + unit, 0]).T).to(q.dtype)
+        d_mix = tl.dot(d_branch, read(heads, place.outer + unit).T).to(q.dtype)
         pull = tl.dot(d_mix, take(saved, tile, place.block, V, unit).T)
         used = drop(batch, seeds, shares)
         seeds *= power(ACROSS, TILE)
@@ -135,10 +136,10 @@ def backward(
         put(saved, tile, place.block, Q, dq, unit)
         dv = tl.dot(used.to(q.dtype).T, d_mix).to(q.dtype)
         dk = (tl.dot(d_scores.T, q) * HEAD**-0.5).to(q.dtype)
-        dx = tl.dot(dq, heads.load([place.inner + unit, 0]), dx)
+        dx = tl.dot(dq, read(heads, place.inner + unit), dx)
         if not CROSS:
-            dx = tl.dot(dk, heads.load([place.inner + WIDTH + unit, 0]), dx)
-            dx = tl.dot(dv, heads.load([place.inner + 2 * WIDTH + unit, 0]), dx)
+            dx = tl.dot(dk, read(heads, place.inner + WIDTH + unit), dx)
+            dx = tl.dot(dv, read(heads, place.inner + 2 * WIDTH + unit), dx)
         put_two(saved, tile, place.block, (K, V), (dk, dv), unit)
     return dx
 
@@ -152,8 +153,8 @@ def update(
     slot: tl.tensor,
     unit: tl.tensor,
     source: tl.tensor,  # the plane that the matrix's gradient is multiplied with
-    lefts: tl.tensor_descriptor,
-    tiles: tl.tensor_descriptor,
+    lefts: Window,
+    tiles: Window,
 ) -> None:
     """Some lines of the matrix of q, k, v or the output, which `unit` counts through in that order."""
     UNITS: tl.constexpr = lefts.block_shape[1]
@@ -163,8 +164,8 @@ def update(
     # The sums are a product too: Triton 3.6 reuses a buffer too early if one load feeds a product and a sum.
     ones = tl.broadcast_to(tl.arange(0, 16)[None, :] == 0, (TILE, 16)).to(lefts.dtype)
     for row in range(first, first + tl.load(batch.tiles + slot) * TILE, TILE):
-        piece = lefts.load([strip(saved, row, place.block * PLANES + which), column]).T
-        gradient = tl.dot(piece, tiles.load([strip(saved, row, source), 0]), gradient)
+        piece = read(lefts, strip(saved, row, place.block * PLANES + which), column).T
+        gradient = tl.dot(piece, read(tiles, strip(saved, row, source)), gradient)
         totals = tl.dot(piece, ones, totals)
     update_matrix(models, slot, tl.where(which == MIX, place.outer + column, place.inner + unit), gradient)
     if (which == Q) | (which == V):

@@ -17,6 +17,7 @@ from raysweep.engine.fused.tiles import (
     start,
     strip,
 )
+from raysweep.engine.fused.windows import Window, read
 
 
 @triton.jit
@@ -46,7 +47,7 @@ def update(
     unit: tl.tensor,
     encoder_end: tl.tensor,
     decoder_end: tl.tensor,
-    strips: tl.tensor_descriptor,
+    strips: Window,
     UNITS: tl.constexpr,
 ) -> None:
     """Some lines of the table. A product with one-hot rows adds in a fixed order, as a scatter would not."""
@@ -65,9 +66,8 @@ def update(
         wanted = tl.where(
             entry < models.characters, character, tl.where((entry < tags) | (tags < 0), position, tag)
         )
-        d_embedded = strips.load(
-            [strip(saved, row, tl.where(decoder, decoder_end, encoder_end) * PLANES + D_EMBEDDED), 0]
-        )
+        end = tl.where(decoder, decoder_end, encoder_end)
+        d_embedded = read(strips, strip(saved, row, end * PLANES + D_EMBEDDED))
         # Were this product left in flight, ptxas would make every product of the kernel wait for the last.
         gradient = opaque(tl.dot(rounded(if_set(wanted ^ entry, -1, 0.0, 1.0)), d_embedded, gradient))
     update_matrix(models, slot, slot * models.lines + unit, gradient)

@@ -29,6 +29,7 @@ from raysweep.engine.fused.tiles import (
     strip,
     vector,
 )
+from raysweep.engine.fused.windows import Window, read
 
 
 @triton.jit
@@ -57,7 +58,7 @@ def forward(
     saved: Saved,
     place: Place,
     tile: Tile,
-    pieces: tl.tensor_descriptor,
+    pieces: Window,
     x: tl.tensor,
     ADAPTER: tl.constexpr,  # the units of one language; 0 in a feed-forward block
     STAGES: tl.constexpr,
@@ -73,13 +74,13 @@ def forward(
     branch = tl.zeros((TILE, WIDTH), tl.float32)
     for unit in tl.range(0, place.units, UNITS, num_stages=STAGES):
         bias = vector(models, place.inner_bias, unit, UNITS, WIDTH)[None, :]
-        hidden = opaque(tl.dot(x, pieces.load([place.inner + unit, 0]).T)) + bias
+        hidden = opaque(tl.dot(x, read(pieces, place.inner + unit).T)) + bias
         if ADAPTER:
             hidden = only(language[:, None] == (unit + tl.arange(0, UNITS))[None, :] // ADAPTER, hidden)
         elif TRAIN:
             hidden = drop(batch, seeds, hidden)
             seeds *= power(ACROSS, UNITS)
-        branch = tl.dot(rectified(hidden), pieces.load([place.outer + unit, 0]), branch)
+        branch = tl.dot(rectified(hidden), read(pieces, place.outer + unit), branch)
         if TRAIN:
             words = tl.sum(tl.sum(_by_thread(only(hidden > 0, 1.0)) * _bits(UNITS), 1), 2)
             tl.store(_words(saved, place, tile, unit // UNITS), words.to(tl.int32))
@@ -99,7 +100,7 @@ def backward(
     saved: Saved,
     place: Place,
     tile: Tile,
-    pieces: tl.tensor_descriptor,
+    pieces: Window,
     dy: tl.tensor,
     ADAPTER: tl.constexpr,
     STAGES: tl.constexpr,
@@ -112,10 +113,10 @@ def backward(
         dx, d_branch = norm.backward(batch, models, saved, place, tile, dy, True)
     for unit in tl.range(0, place.units, UNITS, num_stages=STAGES):
         words = tl.load(_words(saved, place, tile, unit // UNITS))
-        d_hidden = _by_thread(tl.dot(d_branch, pieces.load([place.outer + unit, 0]).T))
+        d_hidden = _by_thread(tl.dot(d_branch, read(pieces, place.outer + unit).T))
         d_hidden = if_set(words.to(tl.int32)[:, None, :, None], _bits(UNITS), d_hidden, 0.0)
         dx = tl.dot(
-            tl.reshape(d_hidden, (TILE, UNITS)).to(pieces.dtype), pieces.load([place.inner + unit, 0]), dx
+            tl.reshape(d_hidden, (TILE, UNITS)).to(pieces.dtype), read(pieces, place.inner + unit), dx
         )
     return dx
 
@@ -129,8 +130,8 @@ def update(
     slot: tl.tensor,
     unit: tl.tensor,
     source: tl.tensor,  # the plane of the block's input
-    pieces: tl.tensor_descriptor,
-    strips: tl.tensor_descriptor,
+    pieces: Window,
+    strips: Window,
     ADAPTER: tl.constexpr,
     STAGES: tl.constexpr,
 ) -> None:
@@ -141,12 +142,12 @@ def update(
     units, first = unit + tl.arange(0, UNITS), slot * batch.slot_tiles * TILE
     bias, key = vector(models, place.inner_bias, unit, UNITS, WIDTH)[:, None], tl.load(batch.key + slot)
     unit_steps = powers(ACROSS, units, -1)
-    inner, outer = pieces.load([place.inner + unit, 0]), pieces.load([place.outer + unit, 0])
+    inner, outer = read(pieces, place.inner + unit), read(pieces, place.outer + unit)
     d_inner, d_outer = tl.zeros((UNITS, WIDTH), tl.float32), tl.zeros((UNITS, WIDTH), tl.float32)
     d_bias = tl.zeros((UNITS,), tl.float32)
     for row in tl.range(0, tl.load(batch.tiles + slot) * TILE, ROWS, num_stages=STAGES):
-        x = strips.load([strip(saved, first + row, source), 0])
-        d_branch = strips.load([strip(saved, first + row, place.block * PLANES + D_BRANCH), 0])
+        x = read(strips, strip(saved, first + row, source))
+        d_branch = read(strips, strip(saved, first + row, place.block * PLANES + D_BRANCH))
         hidden = opaque(tl.dot(inner, x.T)) + bias
         if ADAPTER:
             language = tl.load(batch.language + first + row + tl.arange(0, ROWS))

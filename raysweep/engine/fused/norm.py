@@ -16,7 +16,6 @@ from raysweep.engine.fused.tiles import (
     Saved,
     Tile,
     grid,
-    plane,
     put,
     record,
     start,
@@ -52,7 +51,7 @@ def forward(
             start(saved.precisions, record(saved, tile, place.block), TILE) + tl.arange(0, TILE), precision
         )
         both = tl.reshape(tl.permute(tl.join(rounded(z), y), (2, 0, 1)), (2 * TILE, WIDTH))
-        tile.pairs.store([plane(saved, tile, place.block, STANDARD), 0], both)  # and OUTPUT
+        put(saved, tile, place.block, STANDARD, both)  # and OUTPUT
     return y
 
 

@@ -22,14 +22,13 @@ from raysweep.engine.fused.tiles import (
     take,
     vector,
 )
+from raysweep.engine.fused.windows import Window, read
 
 _PAD, _END = tl.constexpr(vocabulary.PAD), tl.constexpr(vocabulary.END)
 
 
 @triton.jit
-def _bias(
-    models: Models, slot: tl.tensor, unit: tl.tensor, first: int, pieces: tl.tensor_descriptor
-) -> tl.tensor:
+def _bias(models: Models, slot: tl.tensor, unit: tl.tensor, first: int, pieces: Window) -> tl.tensor:
     """The biases from `unit` on. Characters before `first`, and the padding, get no probability."""
     UNITS: tl.constexpr = pieces.block_shape[0]
     character = unit + tl.arange(0, UNITS)
@@ -42,8 +41,8 @@ def output_score(
     batch: Batch,
     models: Models,
     saved: Saved,
-    tiles: tl.tensor_descriptor,
-    pieces: tl.tensor_descriptor,
+    tiles: Window,
+    pieces: Window,
     mistakes: tl.tensor,  # [rows]
     decoder_end: int,
 ) -> None:
@@ -56,9 +55,7 @@ def output_score(
     top, choice = tl.full((TILE,), float("-inf"), tl.float32), tl.zeros((TILE,), tl.int32)
     for unit in range(0, models.characters, UNITS):
         bias = _bias(models, tile.slot, unit, _END, pieces)[None, :]
-        best, where = tl.max(
-            opaque(tl.dot(x, pieces.load([matrix + unit, 0]).T)) + bias, 1, return_indices=True
-        )
+        best, where = tl.max(opaque(tl.dot(x, read(pieces, matrix + unit).T)) + bias, 1, return_indices=True)
         choice = tl.where(best > top, unit + where, choice)
         top = tl.maximum(top, best)
     target = tl.load(batch.target + rows)
@@ -70,8 +67,8 @@ def output_loss(
     batch: Batch,
     models: Models,
     saved: Saved,
-    tiles: tl.tensor_descriptor,
-    pieces: tl.tensor_descriptor,
+    tiles: Window,
+    pieces: Window,
     losses: tl.tensor,  # [tiles]
     decoder_end: int,
 ) -> None:
@@ -89,7 +86,7 @@ def output_loss(
     others, dx = tl.zeros((TILE,), tl.float32), tl.zeros((TILE, WIDTH), tl.float32)
     for unit in range(0, models.characters, UNITS):
         bias = _bias(models, tile.slot, unit, 0, pieces) * LOG2_E
-        piece = pieces.load([matrix + unit, 0])
+        piece = read(pieces, matrix + unit)
         logits = tl.dot(x, piece.T) * LOG2_E + bias[None, :]
         right = (target - unit)[:, None] == tl.arange(0, UNITS)[None, :]
         gold += tl.sum(tl.where(right, logits, 0.0), 1)
@@ -117,21 +114,21 @@ def update(
     slot: tl.tensor,
     unit: tl.tensor,
     decoder_end: tl.tensor,
-    pieces: tl.tensor_descriptor,
-    strips: tl.tensor_descriptor,
+    pieces: Window,
+    strips: Window,
 ) -> None:
     UNITS: tl.constexpr = pieces.block_shape[0]
     ROWS: tl.constexpr = strips.block_shape[0]
     WIDTH: tl.constexpr = strips.block_shape[1]
     line, first = slot * models.lines + models.output + unit, slot * batch.slot_tiles * TILE
     bias = _bias(models, slot, unit, 0, pieces) * LOG2_E
-    piece = pieces.load([line, 0])
+    piece = read(pieces, line)
     character = unit + tl.arange(0, UNITS)
     character = tl.where(character == _PAD, -1, character)
     d_matrix, d_bias = tl.zeros((UNITS, WIDTH), tl.float32), tl.zeros((UNITS,), tl.float32)
     for row in range(first, first + tl.load(batch.tiles + slot) * TILE, ROWS):
         rows = row + tl.arange(0, ROWS)[None, :]
-        x = strips.load([strip(saved, row, decoder_end * PLANES + OUTPUT), 0])
+        x = read(strips, strip(saved, row, decoder_end * PLANES + OUTPUT))
         chance = tl.exp2(tl.dot(piece, x.T) * LOG2_E + bias[:, None] - tl.load(saved.normalizers + rows))
         d_logits = tl.where(tl.load(batch.target + rows) == character[:, None], chance - 1, chance)
         d_matrix = tl.dot(d_logits.to(x.dtype), x, d_matrix)

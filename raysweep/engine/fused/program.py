@@ -1,14 +1,15 @@
 """The launches of a training step and of a scoring pass, in order."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 import triton.language as tl
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 from raysweep.engine.fused import output, stacks, update
 from raysweep.engine.fused.settings import Options
 from raysweep.engine.fused.tiles import Place
+from raysweep.engine.fused.windows import window
 from raysweep.engine.fused.workspace import Workspace
 from raysweep.engine.layout import Block, Layout, round_up
 from raysweep.engine.packing import TILE
@@ -49,6 +50,7 @@ def _forward(space: Workspace, grid: tuple[int], train: bool) -> list[Launch]:
 
 def _update(space: Workspace, slots: int) -> Launch:
     layout, planes = space.layout, space.saved.planes
+    view = partial(window, space.settings.copy_engine)
     attention_units = min(layout.width, 2 * update.UNITS)
     jobs = update.jobs(
         layout, {block: _place(layout, block, update.UNITS) for block in layout.blocks}, attention_units
@@ -59,16 +61,16 @@ def _update(space: Workspace, slots: int) -> Launch:
         (len(jobs), slots),
         space.settings.update,
         table=torch.tensor(jobs, dtype=torch.int32, device=planes.device),
-        pieces=_window(space.models.rounded, update.UNITS),
-        strips=_window(planes, TILE // 2),
-        lefts=_window(planes, TILE, attention_units),
+        pieces=view(space.models.rounded, update.UNITS),
+        strips=view(planes, TILE // 2),
+        lefts=view(planes, TILE, attention_units),
     )
 
 
 def _launch(space: Workspace, kernel: Any, grid: tuple[int, ...], options: Options, **own: Any) -> Launch:
     """Gives a kernel its own arguments, and those of the common ones that it names."""
     layout, planes, matrices = space.layout, space.saved.planes, space.models.rounded
-    head = layout.width // layout.settings.heads
+    head, view = layout.width // layout.settings.heads, partial(window, space.settings.copy_engine)
     common = {
         "batch": space.batch,
         "models": space.models,
@@ -79,20 +81,15 @@ def _launch(space: Workspace, kernel: Any, grid: tuple[int, ...], options: Optio
         "decoder_end": layout.decoder[-1].index,
         "decoder": _stack(space, layout.decoder),
         "first": layout.embedding_rows,
-        "pairs": _window(planes, 2 * TILE),
-        "tiles": _window(planes, TILE),
-        "slices": _window(planes, TILE, head),
-        "heads": _window(matrices, head),
-        "pieces": _window(matrices, space.settings.units),
+        "pairs": view(planes, 2 * TILE),
+        "tiles": view(planes, TILE),
+        "slices": view(planes, TILE, head),
+        "heads": view(matrices, head),
+        "pieces": view(matrices, space.settings.units),
         "ADAPTER": layout.settings.adapter or 0,
     }
     named = {name: value for name, value in common.items() if name in kernel.arg_names}
     return Launch(kernel, grid, {**named, **options, **own})
-
-
-def _window(lines: torch.Tensor, rows: int, columns: int | None = None) -> TensorDescriptor:
-    """Reads a piece of this size from anywhere; on Hopper and later, through the copy engine."""
-    return TensorDescriptor.from_tensor(lines, [rows, columns or lines.shape[1]])
 
 
 def _place(layout: Layout, block: Block, piece: int) -> Place:

@@ -12,6 +12,7 @@ WIDTHS, HEAD_WIDTHS = (64, 128, 256), (16, 32, 64)
 
 
 class Settings(NamedTuple):
+    copy_engine: bool
     units: int  # hidden units, or characters, that a program takes at a time
     forward: Options
     output: Options
@@ -41,6 +42,7 @@ def launch_settings(model: ModelSettings, capability: Capability) -> Settings:
 
     pieces = {"STAGES": stages(2 * units * width, 3)}
     return Settings(
+        capability >= (9, 0),
         units,
         forward={**pieces, "num_stages": stages(4 * head * width, 3)},
         output={"num_stages": 3},

@@ -25,6 +25,7 @@ from raysweep.engine.fused.tiles import (
     put,
     take,
 )
+from raysweep.engine.fused.windows import Window, read
 
 
 class Stack(NamedTuple):
@@ -59,11 +60,11 @@ def stack_forward(
     saved: Saved,
     stack: Stack,
     decoder: Stack,
-    tiles: tl.tensor_descriptor,
-    slices: tl.tensor_descriptor,
-    pairs: tl.tensor_descriptor,
-    heads: tl.tensor_descriptor,  # a head's lines of a matrix
-    pieces: tl.tensor_descriptor,  # some units' lines of a matrix
+    tiles: Window,
+    slices: Window,
+    pairs: Window,
+    heads: Window,  # a head's lines of a matrix
+    pieces: Window,  # some units' lines of a matrix
     first: int,  # the line from which the stacks count theirs
     ADAPTER: tl.constexpr,
     STAGES: tl.constexpr,
@@ -106,11 +107,11 @@ def stack_backward(
     saved: Saved,
     stack: Stack,
     decoder: Stack,
-    tiles: tl.tensor_descriptor,
-    slices: tl.tensor_descriptor,
-    pairs: tl.tensor_descriptor,
-    heads: tl.tensor_descriptor,
-    pieces: tl.tensor_descriptor,
+    tiles: Window,
+    slices: Window,
+    pairs: Window,
+    heads: Window,
+    pieces: Window,
     first: int,  # the line from which the stacks count theirs
     ADAPTER: tl.constexpr,
     STAGES: tl.constexpr,
@@ -128,7 +129,7 @@ def stack_backward(
         dx = tl.zeros((TILE, WIDTH), tl.float32)
         for turn in tl.range(0, decoder.layers * 2 * WIDTH, heads.block_shape[0], num_stages=MEMORY_STAGES):
             place, part, unit = _cross_piece(models, decoder, tile, first, turn, WIDTH)
-            matrix = heads.load([place.inner + (part - Q) * WIDTH + unit, 0])
+            matrix = read(heads, place.inner + (part - Q) * WIDTH + unit)
             dx = tl.dot(take(saved, tile, place.block, part, unit), matrix, dx)
     dx = norm.backward(batch, models, saved, end, tile, dx, False)[0]
     for done in tl.range(stack.layers, num_stages=1, disable_licm=True):

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from raysweep.engine import packing
 from raysweep.engine.fused.assembly import rounded
+from raysweep.engine.fused.windows import Window, pointers
 
 TILE = tl.constexpr(packing.TILE)
 LOG2_E = tl.constexpr(1.4426950408889634)
@@ -63,6 +64,8 @@ class Saved(NamedTuple):
     normalizers: Tensor  # [tiles * TILE]: log2 of the softmax's denominator; infinite where no target is
     blocks: tl.constexpr
     words: tl.constexpr
+    width: tl.constexpr
+    head: tl.constexpr
 
 
 class Place(NamedTuple):
@@ -82,19 +85,21 @@ class Tile(NamedTuple):
     index: tl.tensor
     slot: tl.tensor
     key: tl.tensor  # the step's dropout key plus the tile's place in its slot
-    whole: tl.tensor_descriptor  # reads and writes one plane
-    slices: tl.tensor_descriptor  # a head's columns of one
-    pairs: tl.tensor_descriptor  # two in a row
+    whole: Window  # moves one plane; 0 on a card with no copy engine
+    slices: Window  # a head's columns of one
+    pairs: Window  # two in a row
 
 
 @triton.jit
-def locate(
-    batch: Batch, whole: tl.tensor_descriptor, slices: tl.tensor_descriptor, pairs: tl.tensor_descriptor
-) -> Tile:
+def locate(batch: Batch, whole: Window, slices: Window, pairs: Window) -> Tile:
     """This program's tile. A slot's tiles start together, and so find its weights in the cache."""
     index = tl.program_id(0)
     key = tl.load(batch.key + index // batch.slot_tiles) + index % batch.slot_tiles
-    return Tile(index, tl.load(batch.owner + index), key, whole, slices, pairs)
+    slot = tl.load(batch.owner + index)
+    if isinstance(whole, tl.tensor_descriptor):
+        return Tile(index, slot, key, whole, slices, pairs)
+    else:
+        return Tile(index, slot, key, 0, 0, 0)  # a variable cannot hold the constants of `Pointers`
 
 
 @triton.jit
@@ -155,22 +160,31 @@ def strip(saved: Saved, row: tl.tensor, which: tl.tensor) -> tl.tensor:
 def take(saved: Saved, tile: Tile, block: tl.tensor, which: tl.tensor, column: tl.tensor = None) -> tl.tensor:
     """A plane, or with `column`, a head's part of it."""
     line = plane(saved, tile, block, which)
-    return tile.whole.load([line, 0]) if column is None else tile.slices.load([line, column])
+    if isinstance(tile.whole, tl.tensor_descriptor):
+        return tile.whole.load([line, 0]) if column is None else tile.slices.load([line, column])
+    elif column is None:
+        return tl.load(pointers(saved.planes, line, 0, TILE, saved.width, saved.width))
+    else:
+        return tl.load(pointers(saved.planes, line, column, TILE, saved.head, saved.width))
 
 
 @triton.jit
 def put(
     saved: Saved, tile: Tile, block: tl.tensor, which: tl.tensor, x: tl.tensor, column: tl.tensor = 0
 ) -> None:
-    WIDTH: tl.constexpr = tile.whole.block_shape[1]
+    """Some columns of a plane, or all of it, or all of two in a row."""
+    ROWS: tl.constexpr = x.shape[0]
+    COLUMNS: tl.constexpr = x.shape[1]
     line = plane(saved, tile, block, which)
-    if x.shape[1] == WIDTH:
+    if not isinstance(tile.whole, tl.tensor_descriptor) or (saved.width != COLUMNS and saved.head != COLUMNS):
+        at = pointers(saved.planes, line, column, ROWS, COLUMNS, saved.width)
+        tl.store(at, rounded(x), eviction_policy="evict_first")
+    elif ROWS > TILE:
+        tile.pairs.store([line, 0], rounded(x))
+    elif saved.width == COLUMNS:
         tile.whole.store([line, 0], rounded(x))
-    elif x.shape[1] == tile.slices.block_shape[1]:
-        tile.slices.store([line, column], rounded(x))
     else:
-        rows = start(saved.planes, line, WIDTH) + column + tl.arange(0, TILE)[:, None] * WIDTH
-        tl.store(rows + tl.arange(0, x.shape[1])[None, :], rounded(x), eviction_policy="evict_first")
+        tile.slices.store([line, column], rounded(x))
 
 
 @triton.jit
@@ -178,7 +192,7 @@ def put_two(
     saved: Saved, tile: Tile, block: tl.tensor, which: tl.tuple, both: tl.tuple, column: tl.tensor
 ) -> None:
     """A head's part of two planes. Two `put`s in a row would wait for each other."""
-    WIDTH: tl.constexpr = tile.whole.block_shape[1]
+    WIDTH: tl.constexpr = saved.width
     lines = tl.arange(0, 2)[:, None, None] * (which[1] - which[0]) * TILE + tl.arange(0, TILE)[None, :, None]
     rows = start(saved.planes, plane(saved, tile, block, which[0]), WIDTH) + column + lines * WIDTH
     pair = tl.permute(tl.join(both[0], both[1]), (2, 0, 1))

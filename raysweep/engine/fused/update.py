@@ -17,6 +17,7 @@ from raysweep.engine.fused.tiles import (
     Saved,
     moved,
 )
+from raysweep.engine.fused.windows import Window
 from raysweep.engine.layout import ATTENTION, Block, Layout
 
 _ATTENTION, _FEEDFORWARD, _ADAPTER, _OUTPUT, _EMBEDDING, _BLOCK_END, _STACK_END = map(tl.constexpr, range(7))
@@ -70,10 +71,10 @@ def update(
     table: tl.tensor,  # of `jobs`
     encoder_end: int,
     decoder_end: int,
-    pieces: tl.tensor_descriptor,  # some units' lines of a matrix
-    strips: tl.tensor_descriptor,  # half a plane
-    lefts: tl.tensor_descriptor,  # some columns of a plane
-    tiles: tl.tensor_descriptor,
+    pieces: Window,  # some units' lines of a matrix
+    strips: Window,  # half a plane
+    lefts: Window,  # some columns of a plane
+    tiles: Window,
     ADAPTER: tl.constexpr,
     STAGES: tl.constexpr,
 ) -> None:

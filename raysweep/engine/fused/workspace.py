@@ -84,6 +84,8 @@ class Workspace:
             sums=torch.empty(records, width, 4, device=device),
             normalizers=torch.empty(rows, device=device),
             blocks=tl.constexpr(blocks),
+            width=tl.constexpr(width),
+            head=tl.constexpr(width // layout.settings.heads),
             words=tl.constexpr(words),
         )
         self.losses = torch.zeros(self.slots, slot_rows // TILE, device=device)  # stale in an unused tile
