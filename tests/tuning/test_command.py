@@ -128,12 +128,11 @@ def test_results_are_bit_identical_after_ctrl_c_sigterm_sigkill_and_a_move(space
     assert (checkpoints(), store.finished()) != after_ctrl_c
 
     with Command(space, output, "--checkpoint-seconds", "0.1", env=ONE_CORE) as command:
-        before = checkpoints()
-        command.await_(
-            lambda: any(data and data != before.get(trial) for trial, data in checkpoints().items())
-        )
+        before = store.ids_in("checkpoints")
+        command.await_(lambda: store.ids_in("checkpoints") - before)  # of a trial that is far from its end
         command.process.kill()
         assert command.finish() == -signal.SIGKILL
+    assert store.ids_in("checkpoints") - store.finished()
     unfinished = 4 - len(store.finished())
 
     moved = output.rename(tmp_path / "moved")
