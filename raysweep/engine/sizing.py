@@ -16,7 +16,7 @@ GPU_LANES = 2
 _ROWS_PER_WORD = 5.75  # in MultiLexNorm's batches, once packed
 _ROWS_RESERVED_PER_WORD = 10
 # From `raysweep bench`: a fixed cost per step in seconds, and sustained FLOP/s.
-_RATES = {"cpu": (0.004, 52e9), "cuda": (0.0, 175e12)}
+_RATES = {"cpu": (0.007, 50e9), "cuda": (0.0, 175e12)}
 
 _layout = lru_cache(maxsize=256)(Layout)
 
