@@ -1,4 +1,4 @@
-import time
+import threading
 
 import pytest
 import safetensors.torch
@@ -6,6 +6,7 @@ import torch
 
 from raysweep.data.loading import load_corpus
 from raysweep.engine import sizing
+from raysweep.engine.cohort import Cohort
 from raysweep.engine.engine import Engine
 from raysweep.engine.history import History
 from raysweep.engine.selfcheck import StepMaker
@@ -57,7 +58,7 @@ def outcome(store, trial):
     return result, store.read_weights(trial.id)
 
 
-def test_a_trial_is_bit_identical_alone_among_others_and_resumed(bench):
+def test_a_trial_is_bit_identical_alone_among_others_and_resumed(bench, monkeypatch):
     trial = bench.trial()
     _, alone = bench.run("alone", trial)
     count = 20 if bench.device == "cuda" else 2
@@ -70,10 +71,20 @@ def test_a_trial_is_bit_identical_alone_among_others_and_resumed(bench):
     _, crowded = bench.run("crowded", *others, trial)
 
     engine, resumed = bench.engine("resumed")
-    engine.submit(trial)
-    while engine.poll(trial.id, 0.001).step <= bench.steps // 3:
-        time.sleep(0)
-    engine.close()
+    advance, dropped = Cohort.advance, threading.Event()
+
+    def advance_then_drop(cohort):
+        taken = advance(cohort)
+        if any(member.history.step > bench.steps // 3 for member in cohort.members.values()):
+            engine.drop(trial.id)
+            dropped.set()
+        return taken
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Cohort, "advance", advance_then_drop)
+        engine.submit(trial)
+        assert dropped.wait(300)
+        engine.close()
     assert resumed.read_result(trial.id) is None
     engine, _ = bench.engine("resumed")
     engine.submit(trial)
