@@ -43,11 +43,9 @@ class PooledLookup:
     def err(self, subsets: NDArray[np.bool_], splits: Sequence[Split]) -> Floats:
         """(subset, language): each member's ERR on its own split, under the subset's pooled table."""
         occurs = np.zeros_like(self._counts)
-        changed = np.zeros(len(splits))
         for row, split in enumerate(splits):
             positions, columns = self._find(split.pairs)
             occurs[row, columns] = split.counts[positions]
-            changed[row] = split.counts[[raw != gold for raw, gold in split.pairs]].sum()
         gain = occurs - occurs[:, self._as_is[self._word]]  # over leaving the word as it is
 
         tested = np.isin(self._word, self._word[gain.any(0)])
@@ -58,7 +56,7 @@ class PooledLookup:
         for row, members in enumerate(subsets):
             score = counts[members].sum(0) * self._scale + bonus[members].max(0)
             gained[row] = gain[:, _winners(score, word, starts)].sum(1)
-        return np.where(subsets, ratio(gained, changed), np.nan)
+        return np.where(subsets, ratio(gained, [split.changed for split in splits]), np.nan)
 
     def conflicts(self, languages: Sequence[str], most: int) -> list[Record]:
         """The words that lose the most training tokens when every language shares one table."""

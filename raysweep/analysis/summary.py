@@ -82,8 +82,7 @@ def _describe_data(source: Source, languages: Sequence[str], uriel: Mapping[str,
     largest = stated.reindex(index=list(languages), columns=columns).to_dict("index")
     data = {language: _as_json(largest[language]) for language in languages}
     for code, language in source.corpus.languages.items() if source.corpus else ():
-        changed = language.train.counts[[raw != gold for raw, gold in language.train.pairs]].sum()
-        data[code] |= {"train_tokens": len(language.train), "train_changed": changed}
+        data[code] |= {"train_tokens": len(language.train), "train_changed": language.train.changed}
         data[code]["test_source"] = language.test_source
 
     codes, isolation, reason = {}, {}, "URIEL knows none of these languages"

@@ -15,7 +15,6 @@ from raysweep.study.coverage import Coverage, coverage
 from raysweep.study.planning import Plan
 from raysweep.tuning.layout import estimate_seconds
 
-_WEIGHT_BYTES = 4
 _CHECKPOINT_COPIES = 4  # the weights, two AdamW moments and the best weights so far
 _RESULT_BYTES, _CURVE_POINT_BYTES, _SCORE_BYTES = 900, 50, 55
 
@@ -23,7 +22,7 @@ _RESULT_BYTES, _CURVE_POINT_BYTES, _SCORE_BYTES = 900, 50, 55
 def estimates(plan: Plan) -> dict[str, float]:
     """Upper limits, reached when no trial stops early."""
     vocabulary = plan.corpus.vocabulary
-    weights = {arm.model: _WEIGHT_BYTES * sizing.parameters(arm.model, vocabulary) for arm in plan.arms}
+    weights = {arm.model: sizing.weight_bytes(arm.model, vocabulary) for arm in plan.arms}
     disk = 0
     for trial in plan.trials:
         points = trial.step_cap // trial.train.eval_every + 2

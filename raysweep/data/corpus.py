@@ -36,6 +36,16 @@ class Split:
         """How often each pair occurs."""
         return np.bincount(self.tokens, minlength=len(self.pairs))
 
+    @property
+    def edits(self) -> NDArray[np.bool_]:
+        """Whether each pair's gold differs from its raw word."""
+        return np.array([raw != gold for raw, gold in self.pairs], bool)
+
+    @property
+    def changed(self) -> int:
+        """How many tokens are edits."""
+        return int(self.counts[self.edits].sum())
+
 
 @dataclass(frozen=True, eq=False)
 class Language:

@@ -29,10 +29,9 @@ class Exam:
         language = lexicon.corpus.languages[code]
         split = language.dev if name == "dev" else test_split(language, sample)
         counts, words = split.counts, lexicon.words[code, name]
-        kept = np.array([raw == gold for raw, gold in split.pairs], bool)
-        self._tokens, self._changed = len(split), int(counts[~kept].sum())
-        # A pair outside the lexicon is left as it is or cannot be spelled: either way, only "kept" is right.
-        self._right_anyway = int(counts[kept & (words == 0)].sum())
+        self._tokens, self._changed = len(split), split.changed
+        # A pair outside the lexicon is left as it is or cannot be spelled: either way, an edit is wrong.
+        self._right_anyway = int(counts[~split.edits & (words == 0)].sum())
 
         asked = (words > 0) & (counts > 0)
         # Ids rise with the pairs. The empty word keeps an exam with nothing to ask from having no tile.

@@ -26,6 +26,11 @@ def parameters(model: ModelSettings, vocabulary: Vocabulary) -> int:
     return sum(parameter.size for parameter in _layout(model, vocabulary).parameters.values())
 
 
+def weight_bytes(model: ModelSettings, vocabulary: Vocabulary) -> int:
+    """As they are stored, in fp32."""
+    return 4 * parameters(model, vocabulary)
+
+
 def step_flops(trial: Trial, vocabulary: Vocabulary) -> float:
     """Two operations a weight and row forward, and four backward. Looking up an embedding takes none."""
     weights = parameters(trial.model, vocabulary) - len(vocabulary) * trial.model.width

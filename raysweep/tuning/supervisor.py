@@ -167,9 +167,7 @@ class Supervisor:
 
     def _await_store(self, trial: Trial) -> None:
         """Start nothing new while the store cannot take a result: its training would be thrown away."""
-        size = (
-            4 * sizing.parameters(trial.model, self.plan.corpus.vocabulary) if self.plan.keep_weights else 0
-        )
+        size = sizing.weight_bytes(trial.model, self.plan.corpus.vocabulary) if self.plan.keep_weights else 0
         deadline = time.monotonic() + STORE_OUTAGE_SECONDS
         while not self.stopping:
             try:

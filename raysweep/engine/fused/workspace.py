@@ -6,7 +6,6 @@ import torch
 import triton.language as tl
 from torch import Tensor
 
-from raysweep.data.vocabulary import MAX_WORD
 from raysweep.engine import dropout
 from raysweep.engine.fused.settings import Settings
 from raysweep.engine.fused.tiles import PLANES, Batch, Models, Saved
@@ -58,7 +57,6 @@ class Workspace:
             threshold=dropout.threshold(rate),
             scale=1 / (1 - rate),
         )
-        characters = len(layout.vocabulary)
         self.models = Models(
             weight=state[0].view(-1, width),
             mean=state[1].view(-1, width),
@@ -66,8 +64,8 @@ class Workspace:
             rounded=rounded.view(-1, width),
             schedule=self.now.schedule,
             lines=layout.size // width,
-            characters=characters,
-            tags=characters + MAX_WORD + 1 if layout.settings.language_tag else 0,
+            characters=len(layout.vocabulary),
+            tags=layout.line("tags.weight") if layout.settings.language_tag else 0,
             output=layout.line("output.weight"),
             output_bias=layout.line("output.bias"),
         )
