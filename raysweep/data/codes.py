@@ -1,5 +1,9 @@
 """Language codes. MultiLexNorm's releases name the same sets in two ways; raysweep uses the short one."""
 
+import re
+from collections.abc import Collection
+
+SIZES = "small|large|low|medium|high"  # of the training sets that inflection tasks publish side by side
 _LONG_NAMES = {
     "da": "dan",
     "de": "deu",
@@ -26,3 +30,17 @@ def canonical_code(name: str) -> str:
     """`tur_deu` becomes `trde`. A language that MultiLexNorm lacks keeps its name."""
     name = name.strip()
     return _CODES.get(name.lower(), name)
+
+
+def find_code(name: str, codes: Collection[str]) -> str | None:
+    """Which of `codes` a user means: `ja` finds `jpn` and the reverse, and `ang_small` finds `ang`."""
+    if name in codes:
+        return name
+    spellings = {canonical_code(code): code for code in codes}
+    return spellings.get(canonical_code(name)) or spellings.get(canonical_code(without_size(name)[0]))
+
+
+def without_size(name: str) -> tuple[str, str | None]:
+    """`ang_small` is the language `ang` with its small training set."""
+    match = re.fullmatch(rf"(.+)[_-]({SIZES})", name.strip())
+    return (match[1], match[2]) if match else (name, None)
