@@ -1,20 +1,33 @@
-"""The error reduction rate (ERR) and the lookup baseline."""
+"""The counts that every score is made of, and the metrics that tasks read from them."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
+Flags = NDArray[np.bool_]
 # A raw word and its gold: one per token, or each distinct pair with its count, in order of first use.
 Pairs = Iterable[tuple[str, str]] | Mapping[tuple[str, str], int]
 
 
 @dataclass(frozen=True)
 class Counts:
-    """What ERR is made of, for one split of one language."""
+    """The score of one split of one language."""
 
     tokens: int
     changed: int  # tokens whose gold differs from the raw word
     correct: int
+
+    @property
+    def accuracy(self) -> float | None:
+        return self.correct / self.tokens if self.tokens else None
+
+    @property
+    def wer(self) -> float | None:
+        """The share of wrong words."""
+        return (self.tokens - self.correct) / self.tokens if self.tokens else None
 
     @property
     def err(self) -> float | None:
@@ -22,6 +35,66 @@ class Counts:
         if not self.changed:
             return None
         return (self.correct - (self.tokens - self.changed)) / self.changed
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str  # as in the columns `dev_<name>` and `test_<name>`, and the property of `Counts`
+    label: str
+    lower_is_better: bool = False
+
+    def of(self, counts: Counts) -> float | None:
+        return getattr(counts, self.name)
+
+
+ERR = Metric("err", "ERR")
+WER = Metric("wer", "WER", lower_is_better=True)
+ACCURACY = Metric("accuracy", "accuracy")
+
+
+@dataclass(frozen=True)
+class Mistakes:
+    """How some tokens of a text went wrong."""
+
+    tokens: int
+    changed: int
+    missed: int  # needed an edit, and stayed as they were
+    wrong: int  # needed an edit, and got another
+    broken: int  # were right, and got an edit
+
+
+@dataclass(frozen=True)
+class Errors:
+    """A split's mistakes, by whether the raw word is among the trial's training words, in any language."""
+
+    seen: Mistakes
+    unseen: Mistakes
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Predictions held against the gold. Each array has an entry for each token, or each distinct pair."""
+
+    tokens: NDArray[np.integer]  # how many tokens the entry stands for
+    changed: Flags  # its gold differs from its raw word
+    right: Flags
+    copied: Flags  # the prediction is the raw word
+
+    def counts(self) -> Counts:
+        return Counts(int(self.tokens.sum()), self._total(self.changed), self._total(self.right))
+
+    def errors(self, seen: Flags) -> Errors:
+        changed, failed = self.changed, ~self.right
+        kinds = (changed, changed & self.copied, changed & failed & ~self.copied, ~changed & failed)
+        return Errors(
+            *(
+                Mistakes(self._total(among), *(self._total(among & kind) for kind in kinds))
+                for among in (seen, ~seen)
+            )
+        )
+
+    def _total(self, among: Flags) -> int:
+        return int(self.tokens[among].sum())
 
 
 def lookup_table(train: Pairs) -> dict[str, str]:

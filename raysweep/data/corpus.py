@@ -2,17 +2,17 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, islice
 from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from raysweep.data.vocabulary import Vocabulary
-
-Pair = tuple[str, str]  # a raw word and its gold
+from raysweep.tasks import DEFAULT_TASK, Pair, Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +21,26 @@ class Split:
 
     pairs: tuple[Pair, ...]
     tokens: NDArray[np.int32]
+    lengths: NDArray[np.int32] | None = None  # of the sentences; a sweep of format 1 did not keep them
 
     @classmethod
     def of(cls, tokens: Iterable[Pair]) -> Self:
         index: dict[Pair, int] = {}
         ids = np.fromiter((index.setdefault(pair, len(index)) for pair in tokens), np.int32)
         return cls(tuple(index), ids)
+
+    @classmethod
+    def of_sentences(cls, sentences: Iterable[Sequence[Pair]]) -> Self:
+        sentences = list(sentences)
+        lengths = np.fromiter(map(len, sentences), np.int32)
+        return replace(cls.of(chain.from_iterable(sentences)), lengths=lengths)
+
+    @cached_property
+    def sentences(self) -> tuple[tuple[Pair, ...], ...]:
+        """Where their lengths are not known, the whole text is one."""
+        tokens = map(self.pairs.__getitem__, self.tokens.tolist())
+        lengths = [len(self)] if self.lengths is None else self.lengths.tolist()
+        return tuple(tuple(islice(tokens, length)) for length in lengths)
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -36,7 +50,7 @@ class Split:
         """How often each pair occurs."""
         return np.bincount(self.tokens, minlength=len(self.pairs))
 
-    @property
+    @cached_property
     def edits(self) -> NDArray[np.bool_]:
         """Whether each pair's gold differs from its raw word."""
         return np.array([raw != gold for raw, gold in self.pairs], bool)
@@ -67,11 +81,14 @@ class Language:
 @dataclass(frozen=True, eq=False)
 class Corpus:
     languages: Mapping[str, Language]
+    task: Task = DEFAULT_TASK
+    notices: tuple[str, ...] = ()  # what the user should know about how the files were read
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        """Every character of every language's training split, whatever subset a trial trains on."""
-        characters: set[str] = set()
+        """Every symbol of every language's training split, whatever subset a trial trains on."""
+        symbols: set[str] = set()
         for language in self.languages.values():
-            characters.update("".join(map("".join, language.train.pairs)))
-        return Vocabulary("".join(sorted(characters)), tuple(sorted(self.languages)))
+            for raw, gold in language.train.pairs:
+                symbols.update(self.task.source_symbols(raw), self.task.target_symbols(gold))
+        return Vocabulary(tuple(sorted(symbols)), tuple(sorted(self.languages)), self.task)

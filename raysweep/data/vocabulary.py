@@ -1,39 +1,57 @@
-"""The characters and languages that every model of a sweep shares."""
+"""The symbols and languages that every model of a sweep shares."""
 
 import hashlib
 import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from raysweep.tasks import DEFAULT_TASK, Task
+
 PAD, START, END = 0, 1, 2
-FIRST_CHARACTER = 3
-MAX_WORD = 32  # characters; END takes one more position
+FIRST_SYMBOL = 3
+MAX_WORD = DEFAULT_TASK.max_symbols
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    characters: str  # sorted and distinct; characters[i] has the id FIRST_CHARACTER + i
+    symbols: tuple[str, ...]  # sorted and distinct; symbols[i] has the id FIRST_SYMBOL + i
     languages: tuple[str, ...]  # sorted; a language's place here picks its tag and its adapters
+    task: Task = DEFAULT_TASK
 
     def __len__(self) -> int:
-        return FIRST_CHARACTER + len(self.characters)
+        return FIRST_SYMBOL + len(self.symbols)
 
-    @cached_property
-    def _ids(self) -> dict[str, int]:
-        return {character: i for i, character in enumerate(self.characters, FIRST_CHARACTER)}
+    @property
+    def positions(self) -> int:
+        """Those of the longest word, and one for END."""
+        return self.task.max_symbols + 1
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps([self.characters, self.languages]).encode()).hexdigest()
+        joined = "".join(self.symbols)
+        symbols = joined if len(joined) == len(self.symbols) else self.symbols  # trial ids rest on this form
+        return hashlib.sha256(json.dumps([symbols, self.languages]).encode()).hexdigest()
 
-    def encode(self, word: str) -> list[int] | None:
-        """The word's ids and END, or None if a model can neither read nor spell it.
+    def encode_source(self, raw: str) -> list[int] | None:
+        """The word's ids and END, or None if a model cannot read it: see `Task.unanswered`."""
+        return self._encode(self.task.source_symbols(raw))
 
-        A raw word without ids is left as it is, in scoring and in use alike.
-        """
-        if len(word) > MAX_WORD:
+    def encode_target(self, gold: str) -> list[int] | None:
+        """The gold's ids and END, or None if a model cannot spell it."""
+        return self._encode(self.task.target_symbols(gold))
+
+    def decode(self, ids: Iterable[int]) -> str:
+        return self.task.spell(self.symbols[i - FIRST_SYMBOL] for i in ids if i >= FIRST_SYMBOL)
+
+    def _encode(self, symbols: Sequence[str]) -> list[int] | None:
+        if len(symbols) > self.task.max_symbols:
             return None
         try:
-            return [*map(self._ids.__getitem__, word), END]
+            return [*map(self._ids.__getitem__, symbols), END]
         except KeyError:
             return None
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {symbol: i for i, symbol in enumerate(self.symbols, FIRST_SYMBOL)}

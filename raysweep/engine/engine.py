@@ -12,16 +12,17 @@ import torch
 
 from raysweep.data.corpus import Corpus
 from raysweep.engine import sizing
-from raysweep.engine.archive import Archive
+from raysweep.engine.checkpoints import Saver
 from raysweep.engine.cohort import Cohort
-from raysweep.engine.exams import Examiner
+from raysweep.engine.evaluation import Evaluator
 from raysweep.engine.lexicon import Lexicon
-from raysweep.engine.progress import EngineBroken, Progress
+from raysweep.engine.progress import EngineBroken
 from raysweep.engine.run import Run
 from raysweep.engine.selfcheck import StepMaker
 from raysweep.store import Store
 from raysweep.study.settings import ModelSettings
 from raysweep.study.trial import Trial
+from raysweep.trainers.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +54,9 @@ class Engine:
         self._store, self._threads, self._checkpoint_seconds = store, threads, checkpoint_seconds
         self._gpu = device == "cuda"
         self._lexicon = Lexicon(corpus, torch.device(device))
-        self._examiner = Examiner(self._lexicon)
+        self._evaluator = Evaluator(self._lexicon)
         self._steps = StepMaker(self._lexicon, self._notify)
-        self._archive = Archive(store, self._notify)
+        self._saver = Saver(store, self._notify)
 
         self._changed = threading.Condition()  # guards all below
         self._runs: dict[str, Run] = {}
@@ -73,8 +74,7 @@ class Engine:
             return
         run = Run(trial, keep_weights)
         if result := self._store.read_result(trial.id):
-            run.progress = Progress("done", result.steps)
-            run.finish()
+            run.finish(result)
         with self._changed:
             if self._closed or self._runs.get(trial.id) is not known:
                 return
@@ -106,7 +106,7 @@ class Engine:
                 run.dropped = True
             self._changed.notify_all()
             self._changed.wait_for(lambda: not self._lanes)
-        self._archive.close()
+        self._saver.close()
 
     def notices(self) -> list[str]:
         """What the user should know and has not been told yet."""
@@ -172,7 +172,7 @@ class Engine:
 
     def _train(self, lane: Lane) -> None:
         step = self._steps.make(lane.shape[0], lane.slots)
-        cohort = Cohort(step, self._examiner, self._archive, self._checkpoint_seconds)
+        cohort = Cohort(step, self._evaluator, self._saver, self._checkpoint_seconds)
         admitted: list[Run] = []
         while joining := self._roll_call(lane, cohort, admitted):
             for run in joining:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from raysweep.data.vocabulary import MAX_WORD, Vocabulary
+from raysweep.data.vocabulary import Vocabulary
 from raysweep.study.settings import ModelSettings
 
 # Kernels read matrices in pieces of up to this many rows. The zero rows that fill the last piece get no
@@ -55,7 +55,7 @@ class Layout:
         self.size = 0
 
         self._place("characters.weight", len(vocabulary), self.width)
-        self._place("positions.weight", MAX_WORD + 1, self.width)
+        self._place("positions.weight", vocabulary.positions, self.width)
         if settings.language_tag:
             self._place("tags.weight", len(vocabulary.languages), self.width)
         self.size = round_up(self.size, PIECE * self.width)

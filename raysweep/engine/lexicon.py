@@ -1,6 +1,8 @@
 """Every word pair of a corpus that a model can learn or be tested on, as rows on the device."""
 
-from itertools import chain
+import random
+from collections.abc import Iterable
+from itertools import chain, compress
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -8,10 +10,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from raysweep.data.corpus import Corpus
+from raysweep.data.corpus import Corpus, Pair
 from raysweep.data.vocabulary import PAD, START
 from raysweep.engine.packing import TILE
 
+Ids = NDArray[np.int32]
 SplitName = Literal["train", "dev", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "dev", "test")
 
@@ -32,22 +35,43 @@ class Lexicon:
 
     def __init__(self, corpus: Corpus, device: torch.device) -> None:
         self.corpus, self.device = corpus, device
-        self.words: dict[tuple[str, SplitName], NDArray[np.int32]] = {}
-        encode = corpus.vocabulary.encode
+        self.words: dict[tuple[str, SplitName], Ids] = {}
+        self.copies: dict[str, Ids] = {}  # for each test pair, its raw word left as it is
+        self.augmented: dict[str, tuple[Ids, Ids]] = {}  # `Task.augment`'s parents, and its pairs as words
+        self.raws: dict[tuple[str, SplitName], Ids] = {}  # equal for equal raw words, in any language
+        vocabulary, task = corpus.vocabulary, corpus.task
         # Word 0 owns cell 0, which fills every unused row: it has no target and attends to itself alone.
         sources, targets, languages = [[PAD]], [[PAD]], [0]
-        for language, code in enumerate(corpus.vocabulary.languages):
+        raws: dict[str, int] = {}
+
+        def add(pairs: Iterable[Pair], language: int) -> Ids:
+            words = []
+            for raw, gold in pairs:
+                source = vocabulary.encode_source(raw)
+                target = source if task.edits_text and gold == raw else vocabulary.encode_target(gold)
+                words.append(len(sources) if source and target else 0)
+                if source and target:
+                    sources.append(source)
+                    targets.append(target)
+                    languages.append(language)
+            return np.array(words, np.int32)
+
+        for language, code in enumerate(vocabulary.languages):
+            splits = corpus.languages[code]
             for name in SPLITS:
-                pairs = getattr(corpus.languages[code], name).pairs
-                words = self.words[code, name] = np.zeros(len(pairs), np.int32)
-                for i, (raw, gold) in enumerate(pairs):
-                    source = encode(raw)
-                    target = source if gold == raw else encode(gold)
-                    if source and target:
-                        words[i] = len(sources)
-                        sources.append(source)
-                        targets.append(target)
-                        languages.append(language)
+                pairs = getattr(splits, name).pairs
+                self.words[code, name] = add(pairs, language)
+                self.raws[code, name] = np.array(
+                    [raws.setdefault(raw, len(raws)) for raw, _ in pairs], np.int32
+                )
+            copies = self.copies[code] = self.words[code, "test"].copy()
+            if task.edits_text:
+                edits = compress(splits.test.pairs, splits.test.edits)
+                copies[splits.test.edits] = add(((raw, raw) for raw, _ in edits), language)
+            made = list(task.augment(splits.train.pairs, random.Random(code)))
+            parents = np.array([parent for parent, _ in made], np.int32)
+            self.augmented[code] = parents, add((pair for _, pair in made), language)
+        self.raw_count = len(raws)
 
         source_lengths = np.fromiter(map(len, sources), np.uint8)
         self.target_lengths = np.fromiter(map(len, targets), np.uint8)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-TILE = 64  # rows; the longest word takes 33
+TILE = 64  # rows; the longest word of any task fills one
 
 
 def first_rows(sizes: NDArray[np.integer]) -> NDArray[np.int64]:

@@ -1,6 +1,7 @@
 """The step in plain PyTorch on packed rows. It serves any shape and device, and is the kernels' oracle."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -12,6 +13,7 @@ from raysweep.engine.feed import Batches
 from raysweep.engine.layout import ATTENTION, Block, Layout
 from raysweep.engine.lexicon import Lexicon, Rows
 from raysweep.engine.packing import TILE
+from raysweep.engine.step import dtype_name
 
 
 def fastest_precision(device: torch.device) -> torch.dtype:
@@ -19,7 +21,9 @@ def fastest_precision(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_amx_tile_supported()
+        has = torch.cpu.get_capabilities().get
+        x86 = (has("avx512_bf16") or has("amx_bf16")) and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        native = bool(x86 or has("bf16")) and torch.backends.mkldnn.is_available()  # `bf16` is Arm's
     return torch.bfloat16 if native else torch.float32
 
 
@@ -74,7 +78,9 @@ class Forward:
         if block.kind != "norm":
             site = 2 * block.index
             hidden = (
-                self.attend(block, x, memory, site) if block.kind in ATTENTION else self.fire(block, x, site)
+                self.attend(block, x, memory, site)
+                if block.kind in ATTENTION
+                else self.activate(block, x, site)
             )
             # What makes up for the dropout inside the block is cheaper to apply to the matrix.
             matrix = self.weights[block.outer + "weight"] * self.scale
@@ -88,7 +94,7 @@ class Forward:
             x, x.shape[1:], self.weights[block.norm + "weight"], self.weights[block.norm + "bias"]
         )
 
-    def fire(self, block: Block, x: Tensor, site: int) -> Tensor:
+    def activate(self, block: Block, x: Tensor, site: int) -> Tensor:
         hidden = self.linear(block.inner, x)
         if self.rate:
             hidden.detach().mul_(self.kept(site, hidden))  # ReLU passes no gradient to what is zero
@@ -130,25 +136,32 @@ class PortableStep:
     ) -> None:
         self.layout, self.lexicon = layout, lexicon
         self.precision = precision or fastest_precision(lexicon.device)
-        self.name = f"portable {str(self.precision).removeprefix('torch.')}"
         self.chunk = 20 if lexicon.device.type == "cuda" else 1
         self.state = weights.new_state(layout, slots, lexicon.device)
+
+    @property
+    def name(self) -> str:
+        return f"portable {dtype_name(self.precision)}"
 
     def train(self, batches: Batches) -> Tensor:
         device = self.lexicon.device
         cells = self.lexicon.cells(batches.marks)
-        keys, loss_weights = (
-            torch.from_numpy(field).to(device) for field in (batches.key, batches.loss_weight)
+        keys, loss_weights, smoothing = (
+            torch.from_numpy(field).to(device)
+            for field in (batches.key, batches.loss_weight, batches.smoothing)
         )
+        tile_losses = partial(self._tile_losses, smooth=bool(batches.smoothing.any()))
         losses = torch.zeros(*batches.tiles.shape, cells.shape[2] // TILE, device=device)
         slots = batches.tiles[0].nonzero()[0].tolist()
         for step, tiles in enumerate(batches.tiles.max(axis=1).tolist()):
             flat = torch.stack([self.state[0, slot].to(self.precision) for slot in slots]).requires_grad_()
             fields = self.lexicon.table[:, cells[step, slots, : tiles * TILE]].transpose(0, 1)
             if len(slots) == 1:
-                loss = self._tile_losses(flat.squeeze(0), fields[0], keys[step, slots[0]])[None]
+                loss = tile_losses(
+                    flat.squeeze(0), fields[0], keys[step, slots[0]], smoothing[step, slots[0]]
+                )[None]
             else:
-                loss = torch.vmap(self._tile_losses)(flat, fields, keys[step, slots])
+                loss = torch.vmap(tile_losses)(flat, fields, keys[step, slots], smoothing[step, slots])
             loss = loss * loss_weights[step, slots, None]
             (gradients,) = torch.autograd.grad(loss.sum(), flat)
             losses[step, slots, :tiles] = loss.detach()
@@ -156,11 +169,14 @@ class PortableStep:
                 self._update(slot, gradient.float(), *batches.schedule[step, slot].tolist())
         return losses
 
-    def _tile_losses(self, flat: Tensor, fields: Tensor, key: Tensor) -> Tensor:
+    def _tile_losses(
+        self, flat: Tensor, fields: Tensor, key: Tensor, smoothing: Tensor, *, smooth: bool
+    ) -> Tensor:
         forward = Forward(self.layout, flat, fields, key)
-        losses = F.cross_entropy(
-            forward.logits(), forward.rows.target.long(), ignore_index=PAD, reduction="none"
-        )
+        chances, target = forward.logits().log_softmax(1), forward.rows.target.long()
+        losses = F.nll_loss(chances, target, ignore_index=PAD, reduction="none")
+        if smooth:
+            losses = losses.lerp(-chances.mean(1) * (target != PAD), smoothing)
         return losses.view(-1, TILE).sum(1)
 
     def _update(self, slot: int, gradient: Tensor, decay: float, step_size: float, correction: float) -> None:

@@ -1,18 +1,8 @@
-"""What an engine tells its callers. Importing this does not import torch."""
+"""Importing this does not import torch."""
 
-from dataclasses import dataclass
-from typing import Literal
+from raysweep.trainers.progress import Progress
 
-
-@dataclass(frozen=True)
-class Progress:
-    """Where one trial stands. `done` means that its result is in the store."""
-
-    state: Literal["queued", "running", "done", "failed"]
-    step: int = 0
-    dev_err: float | None = None  # the best mean so far
-    cause: str | None = None  # why it failed
-    retry: bool = False  # whether submitting it again can help: not after a NaN, which would recur
+__all__ = ["EngineBroken", "Progress"]
 
 
 class EngineBroken(Exception):

@@ -3,8 +3,9 @@
 import threading
 from dataclasses import dataclass, field, replace
 
-from raysweep.engine.progress import Progress
+from raysweep.store.records import Result
 from raysweep.study.trial import Trial
+from raysweep.trainers.progress import Progress
 
 
 @dataclass(eq=False)
@@ -15,8 +16,8 @@ class Run:
     dropped: bool = False  # nobody wants it now: checkpoint it and free its slot
     ended: threading.Event = field(default_factory=threading.Event)
 
-    def finish(self) -> None:
-        self.progress = replace(self.progress, state="done")
+    def finish(self, result: Result) -> None:
+        self.progress = Progress.done(result)
         self.ended.set()
 
     def fail(self, cause: str, *, retry: bool) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -15,11 +16,14 @@ from raysweep.engine.lexicon import Lexicon
 class Step(Protocol):
     """Trains and scores the models in a cohort's slots. What it returns may still be in flight."""
 
-    name: str
+    precision: torch.dtype  # of its products
     layout: Layout
     lexicon: Lexicon
     chunk: int  # the most steps that one call of `train` takes
     state: Tensor  # see weights.new_state; the cohort reads and writes it between calls
+
+    @property
+    def name(self) -> str: ...
 
     def train(self, batches: Batches) -> Tensor:
         """Returns [steps, slots, tiles]: each tile's part of the loss, 0 in an unused tile."""
@@ -35,6 +39,21 @@ def fetch(tensor: Tensor) -> NDArray[Any]:
         ready.record()
         ready.synchronize()
     return tensor.cpu().numpy()
+
+
+def dtype_name(precision: torch.dtype) -> str:
+    return str(precision).removeprefix("torch.")
+
+
+def provenance(step: Step) -> dict[str, str]:
+    """What a result records about how it was computed."""
+    return {
+        "device": device_name(step.lexicon.device),
+        "step": step.name,
+        "precision": dtype_name(step.precision),
+        "torch": str(torch.__version__),
+        "numpy": np.__version__,
+    }
 
 
 def device_name(device: torch.device) -> str:

@@ -11,7 +11,7 @@ from raysweep.engine.layout import Layout
 from raysweep.model.network import Network
 
 # PyTorch's AdamW defaults.
-BETA1, BETA2, EPSILON, WEIGHT_DECAY = 0.9, 0.999, 1e-8, 0.01
+BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
 _global_generator = threading.Lock()
 
@@ -21,9 +21,11 @@ def new_state(layout: Layout, slots: int, device: torch.device) -> Tensor:
     return torch.zeros(3, slots, layout.size, device=device)
 
 
-def schedule(lr: float, steps: NDArray[np.integer]) -> NDArray[np.float32]:
+def schedule(
+    lr: NDArray[np.floating], weight_decay: float, steps: NDArray[np.integer]
+) -> NDArray[np.float32]:
     """[steps, 3]: AdamW's decay factor, step size and correction of the square's mean. Steps count from 1."""
-    decay = np.full(len(steps), 1 - lr * WEIGHT_DECAY)
+    decay = 1 - lr * weight_decay
     return np.stack([decay, lr / (1 - BETA1**steps), 1 / (1 - BETA2**steps)], axis=1).astype(np.float32)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from raysweep.data.vocabulary import END, FIRST_CHARACTER, MAX_WORD, PAD, START, Vocabulary
+from raysweep.data.vocabulary import END, MAX_WORD, PAD, START, Vocabulary
 from raysweep.study.settings import ModelSettings
 
 Floats = NDArray[np.float32]
@@ -52,7 +52,9 @@ class Decoder:
         """
         vocabulary = self._vocabulary
         ids = {
-            word: row for word in sorted(dict.fromkeys(words), key=len) if (row := vocabulary.encode(word))
+            word: row
+            for word in sorted(dict.fromkeys(words), key=len)
+            if (row := vocabulary.encode_source(word))
         }
         batches = list(_padded_batches(list(ids.values())))
         greedy = partial(self._greedy, language=vocabulary.languages.index(language))
@@ -60,10 +62,7 @@ class Decoder:
         with _blas_lock, _blas.limit(limits=1), ThreadPoolExecutor(_THREADS) as pool:
             targets = pool.map(greedy, batches) if len(batches) > 1 else map(greedy, batches)
             rows = [row for target_BT in targets for row in target_BT.tolist()]
-        spelled = {
-            word: "".join(vocabulary.characters[i - FIRST_CHARACTER] for i in row if i != END)
-            for word, row in zip(ids, rows, strict=True)
-        }
+        spelled = {word: vocabulary.decode(row) for word, row in zip(ids, rows, strict=True)}
         return [spelled.get(word, word) for word in words]
 
     def _greedy(self, source_BL: Ids, language: int) -> Ids:

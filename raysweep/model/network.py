@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from raysweep.data.vocabulary import MAX_WORD, PAD, Vocabulary
+from raysweep.data.vocabulary import PAD, Vocabulary
 from raysweep.study.settings import ModelSettings
 
 
@@ -32,7 +32,7 @@ class Network(nn.Module):
         super().__init__()
         width, layers, languages = settings.width, settings.layers, len(vocabulary.languages)
         self.characters = nn.Embedding(len(vocabulary), width)
-        self.positions = nn.Embedding(MAX_WORD + 1, width)
+        self.positions = nn.Embedding(vocabulary.positions, width)
         # The stock encoder but for nested tensors, which warn about an odd number of heads.
         layer = nn.TransformerEncoderLayer(
             width, settings.heads, settings.feedforward, settings.dropout, batch_first=True

@@ -3,10 +3,12 @@
 import hashlib
 import json
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
+from pydantic import BeforeValidator, InstanceOf, PlainSerializer
 
 from raysweep.data.formats import refuse_lfs_pointer
 from raysweep.data.vocabulary import Vocabulary
@@ -28,7 +30,13 @@ class Scores(Frozen):
 class SavedModel(Frozen):
     format: int = FORMAT
     language: str
-    vocabulary: Vocabulary
+    vocabulary: Annotated[
+        InstanceOf[Vocabulary],
+        BeforeValidator(
+            lambda v: Vocabulary(tuple(v["characters"]), tuple(v["languages"])) if isinstance(v, dict) else v
+        ),
+        PlainSerializer(lambda v: {"characters": "".join(v.symbols), "languages": v.languages}),
+    ]
     trained_characters: str  # those of the vocabulary that stood in this trial's training words
     trial_id: str
     trial: Trial

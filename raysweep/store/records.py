@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
-from raysweep.scoring import Counts
+from raysweep.scoring import Counts, Errors
 from raysweep.study.settings import Frozen
 from raysweep.study.trial import Trial
 
@@ -14,7 +14,7 @@ class Evaluation(Frozen):
     """One point of a learning curve."""
 
     step: int
-    loss: float  # mean training loss since the point before
+    loss: float | None  # mean training loss since the point before, if the trainer gives one
     dev: dict[str, Counts]
 
 
@@ -24,8 +24,9 @@ class Result(Frozen):
     trial: Trial
     steps: int
     best_step: int
-    dev: dict[str, Counts]  # at best_step
+    dev: dict[str, Counts]  # at best_step; like `test`, it holds the zero-shot languages too
     test: dict[str, Counts]  # at best_step
+    errors: dict[str, Errors] | None = None  # on test, in a task that edits text; format 1 has none
     trained_tokens: dict[str, int]  # each language's share of the training pool, after the budget
     curve: list[Evaluation]
     provenance: dict[str, str]  # device, step, precision and library versions

@@ -15,9 +15,10 @@ _SPLITS = ("train", "dev", "test")
 def pack(language: Language) -> bytes:
     splits = {name: getattr(language, name) for name in _SPLITS}
     document = {
-        name: {"pairs": split.pairs, "tokens": split.tokens.tolist()} for name, split in splits.items()
+        name: {"pairs": split.pairs, "tokens": split.tokens, "lengths": split.lengths}
+        for name, split in splits.items()
     }
-    return gzip.compress(json.dumps(document).encode(), compresslevel=1, mtime=0)
+    return gzip.compress(json.dumps(document, default=np.ndarray.tolist).encode(), compresslevel=1, mtime=0)
 
 
 def unpack(data: bytes, record: LanguageRecord) -> Language | None:
@@ -26,8 +27,10 @@ def unpack(data: bytes, record: LanguageRecord) -> Language | None:
         document = json.loads(gzip.decompress(data))
     except (OSError, EOFError, ValueError, zlib.error):
         return None
-    train, dev, test = (
-        Split(tuple(map(tuple, document[name]["pairs"])), np.array(document[name]["tokens"], np.int32))
-        for name in _SPLITS
-    )
+    train, dev, test = (_split(**document[name]) for name in _SPLITS)
     return Language(train, dev, test, record.test_source)
+
+
+def _split(pairs: list[list[str]], tokens: list[int], lengths: list[int] | None = None) -> Split:
+    sentences = None if lengths is None else np.array(lengths, np.int32)
+    return Split(tuple((raw, gold) for raw, gold in pairs), np.array(tokens, np.int32), sentences)

@@ -21,7 +21,7 @@ _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa
 _SETTINGS = {
     name: (get_args(field.annotation) or [field.annotation])[0]  # `int | None` is stored as int
     for name, field in (ModelSettings.model_fields | TrainSettings.model_fields).items()
-}
+} | {"schedule": str}
 _COLUMNS: dict[str, Any] = {
     "trial": str,
     "arm": str,

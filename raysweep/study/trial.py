@@ -4,20 +4,27 @@ import hashlib
 import json
 from collections.abc import Mapping
 from functools import cached_property
+from statistics import fmean
 from typing import Any, Self
 
-from raysweep.study.settings import Frozen, ModelSettings, TrainSettings
+from raysweep.scoring import Counts, Metric
+from raysweep.study.settings import Identified, ModelSettings, TrainSettings
+from raysweep.tasks import DEFAULT_TASK, get_task
 
 # Raise this when a change to the engine makes the same trial train differently, beyond rounding.
 NUMERICS = 1
+
+TRANSFORMER, LOOKUP = "transformer", "lookup"  # the built-in trainers
 
 
 def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-class Trial(Frozen):
+class Trial(Identified):
     """All that decides a run's numbers and nothing else: no path, arm name or slot count."""
+
+    always_hashed = frozenset({"subset", "seed", "repeat", "model", "train", "data", "numerics"})
 
     subset: tuple[str, ...]  # sorted
     seed: int = 0
@@ -28,11 +35,16 @@ class Trial(Frozen):
     train: TrainSettings = TrainSettings()
     data: str  # digest of the subset's languages and of the vocabulary
     numerics: int = NUMERICS
+    task: str = DEFAULT_TASK.name
+    trainer: str = TRANSFORMER  # or LOOKUP, or the name of a user's class
+    trainer_digest: str | None = None  # of that class's source file
+    own: dict[str, dict[str, Any]] | None = None  # the keys of `model` and `train` that only it knows
+    target: str | None = None  # the one language that early stopping follows
+    zero_shot: tuple[str, ...] = ()  # scored, but not trained on
 
     @cached_property
     def id(self) -> str:
-        # Settings that are off stay out of the hash, so a later release can add one without renaming trials.
-        return _digest(self.model_dump(exclude_none=True))[:16]
+        return _digest(self.identity())[:16]
 
     @property
     def k(self) -> int:
@@ -46,6 +58,25 @@ class Trial(Frozen):
     def stream(self) -> int:
         """Seeds init, shuffling and dropout. Arms share it, so they pair; no two runs of an arm do."""
         return int(_digest([self.seed, self.subset, self.repeat])[:15], 16)
+
+    @property
+    def metric(self) -> Metric:
+        return get_task(self.task).metric
+
+    def dev_score(self, dev: Mapping[str, Counts]) -> float | None:
+        """The target's score, or else the mean over the trained languages that have one."""
+        scores = [score for counts in self._followed(dev) if (score := self.metric.of(counts)) is not None]
+        return fmean(scores) if scores else None
+
+    def merit(self, dev: Mapping[str, Counts]) -> float:
+        """`dev_score`, such that higher is better. Without one, the count of right words stands in."""
+        score = self.dev_score(dev)
+        if score is None:
+            return sum(counts.correct for counts in self._followed(dev))
+        return -score if self.metric.lower_is_better else score
+
+    def _followed(self, dev: Mapping[str, Counts]) -> list[Counts]:
+        return [dev[code] for code in ([self.target] if self.target else self.subset)]
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         # pydantic's own copy would carry the cached id over to other settings.

@@ -8,13 +8,13 @@ from raysweep.data.loading import load_corpus
 from raysweep.engine import sizing
 from raysweep.engine.cohort import Cohort
 from raysweep.engine.engine import Engine
-from raysweep.engine.history import History
 from raysweep.engine.selfcheck import StepMaker
 from raysweep.model.network import Network
 from raysweep.scoring import Counts
 from raysweep.store import Store
 from raysweep.study.settings import ModelSettings, TrainSettings
 from raysweep.study.trial import Trial
+from raysweep.trainers.history import History
 
 CORPUS = load_corpus("demo")
 LANGUAGES = CORPUS.vocabulary.languages
@@ -146,11 +146,11 @@ def test_running_out_of_memory_fails_one_shape_which_can_then_be_retried(bench, 
 
 
 def test_a_language_with_no_changed_word_does_not_sway_early_stopping():
-    history = History()
+    history, trial = History(), Trial(subset=("a", "b"), data="")
     for step, (right, unchanged) in enumerate([(93, 10), (95, 0), (94, 100)], 1):
         history.step = step
-        history.evaluated({"a": Counts(100, 10, right), "b": Counts(100, 0, unchanged)})
-    assert history.best.step == 2
+        history.evaluated(trial, {"a": Counts(100, 10, right), "b": Counts(100, 0, unchanged)})
+    assert history.best(trial).step == 2
 
 
 @pytest.mark.parametrize("model", [ModelSettings(), ModelSettings(width=48, language_tag=True, adapter=5)])

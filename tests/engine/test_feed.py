@@ -20,7 +20,7 @@ from tests.engine.rig import batches, corpus, lexicon, trial
 @settings(derandomize=True, deadline=None, database=None)
 @given(
     st.integers(1, 80).flatmap(
-        lambda n: st.lists(st.lists(st.integers(1, 33), min_size=n, max_size=n), min_size=1, max_size=4)
+        lambda n: st.lists(st.lists(st.integers(1, TILE), min_size=n, max_size=n), min_size=1, max_size=4)
     )
 )
 def test_words_never_overlap_or_cross_a_tile_and_a_batch_packs_the_same_alone(rows):
@@ -43,7 +43,7 @@ def test_packed_rows_spell_each_word_whole():
     rows = Rows(*lexicon().table[:, lexicon().cells(marks)[0]].tolist())
     targets = 0
     for word, pair in zip(words, pairs, strict=True):
-        source, target = map(corpus().vocabulary.encode, pair)
+        source, target = map(corpus().vocabulary.encode_source, pair)
         first, size = marks[0].tolist().index(word), max(len(source), len(target))
         own = Rows(*(field[first : first + size] for field in rows))
         assert own.source == source + [PAD] * (size - len(source))

@@ -38,7 +38,7 @@ def padded(marks):
             pairs[word] = (*pair, vocabulary.languages.index(code))
     raws, golds, languages = zip(*(pairs[word] for word in marks[marks > 0]), strict=True)
     source, target = (
-        pad_sequence([torch.tensor(vocabulary.encode(word)) for word in side], True, PAD)
+        pad_sequence([torch.tensor(vocabulary.encode_source(word)) for word in side], True, PAD)
         for side in (raws, golds)
     )
     return (source, F.pad(target[:, :-1], (1, 0), value=START), torch.tensor(languages)), target

@@ -11,11 +11,11 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from raysweep.engine import weights
-from raysweep.engine.history import History
 from raysweep.engine.layout import Layout
 from raysweep.engine.run import Run
 from raysweep.store import Store
 from raysweep.store.records import Result
+from raysweep.trainers.history import History
 
 
 class Checkpoint(NamedTuple):
@@ -24,10 +24,10 @@ class Checkpoint(NamedTuple):
     best: Tensor  # the weights of the best evaluation so far
 
 
-class Archive:
+class Saver:
     def __init__(self, store: Store, notify: Callable[[str], None]) -> None:
         self._store, self._notify = store, notify
-        self._pool = ThreadPoolExecutor(4, thread_name_prefix="archive")
+        self._pool = ThreadPoolExecutor(4, thread_name_prefix="saver")
         self._pending: dict[str, Future[None]] = {}
         self._lock = threading.Lock()
 
@@ -49,6 +49,8 @@ class Archive:
             checkpoint = Checkpoint(history, tensors["state"], tensors["best"])
         except (SafetensorError, KeyError, ValueError):
             return None
+        if history.precision is None:  # format 1 took bf16 on no CPU but one with AMX
+            history.precision = "bfloat16" if torch.cpu.get_capabilities().get("amx_tile") else "float32"
         return checkpoint if checkpoint.state.shape == (3, layout.size) else None
 
     def save(self, run: Run, checkpoint: Checkpoint) -> None:
@@ -79,7 +81,7 @@ class Archive:
             except Exception as error:
                 run.fail(f"its result could not be written: {error}", retry=True)
             else:
-                run.finish()
+                run.finish(result)
 
         self._queue(run, write)
 
