@@ -4,20 +4,19 @@ import errno
 import os
 import re
 import time
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
+from raysweep.atomic import partial_name, whole_file
 from raysweep.errors import RaysweepError
 
 T = TypeVar("T")
 
-PARTIAL = ".partial"  # ends the name of a file that is still being written
 RETRY_PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0, 8.0, 8.0)  # seconds
 RETRY_SECONDS = 30  # no further try starts this long after the first
 SILENT_SECONDS = 10  # a request that moves no byte for this long has failed
@@ -27,20 +26,16 @@ _LASTING_ERROR = re.compile(
 )
 _ATOMIC_UPLOADS = ("s3", "gcs", "abfs")  # an object appears whole or not at all
 _PARALLEL_REQUESTS = 48
+_ONLY_IN_A_URI = {"tls_verify_certificates", "tls_ca_dir_path", "smart_defaults"}  # of S3's options
 
 
 class StoreError(RaysweepError):
     """The sweep's storage cannot be read or written."""
 
 
-class Entry(NamedTuple):
+class FileInfo(NamedTuple):
     size: int
     modified: int  # nanoseconds
-
-
-def _partial_name(name: str) -> str:
-    folder, slash, file = name.rpartition("/")
-    return f"{folder}{slash}.{file}.{uuid.uuid4().hex}{PARTIAL}"
 
 
 class Disk:
@@ -56,23 +51,8 @@ class Disk:
         return None
 
     def write(self, name: str, *parts: bytes) -> None:
-        partial = self.root / _partial_name(name)
-        with self._explained("write", name):
-            partial.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with partial.open("wb") as file:
-                    file.writelines(parts)
-                    file.flush()
-                    os.fsync(file.fileno())
-                partial.replace(self.root / name)
-            finally:
-                partial.unlink(missing_ok=True)
-        with suppress(OSError):  # not every system can flush a folder, where the new name is kept
-            folder = os.open(partial.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        with self._explained("write", name), whole_file(self.root / name) as file:
+            file.writelines(parts)
 
     def delete(self, name: str) -> None:
         with self._explained("delete", name):
@@ -83,12 +63,12 @@ class Disk:
             return (self.root / name).stat().st_size
         return None
 
-    def entries(self, folder: str) -> dict[str, Entry]:
+    def entries(self, folder: str) -> dict[str, FileInfo]:
         entries = {}
         with self._explained("list", folder), suppress(FileNotFoundError):
             for entry in os.scandir(self.root / folder):
                 with suppress(FileNotFoundError):  # renamed or deleted since the listing
-                    entries[entry.name] = Entry(entry.stat().st_size, entry.stat().st_mtime_ns)
+                    entries[entry.name] = FileInfo(entry.stat().st_size, entry.stat().st_mtime_ns)
         return entries
 
     def map(self, function: Callable[[str], T], names: Iterable[str]) -> Iterator[T]:
@@ -132,9 +112,10 @@ class Bucket:
     def write(self, name: str, *parts: bytes) -> None:
         def upload(system: Any, path: str) -> None:
             atomic = system.type_name in _ATOMIC_UPLOADS
-            target = path if atomic else _partial_name(path)
+            folder, _, file_name = path.rpartition("/")
+            target = path if atomic else f"{folder}/{partial_name(file_name)}"
             if not atomic:
-                system.create_dir(path.rpartition("/")[0])
+                system.create_dir(folder)
             with system.open_output_stream(target, compression=None) as file:
                 file.write(b"".join(parts))
             if not atomic:
@@ -152,12 +133,12 @@ class Bucket:
     def size(self, name: str) -> int | None:
         return self._call("read", name, lambda system, path: system.get_file_info(path).size)
 
-    def entries(self, folder: str) -> dict[str, Entry]:
+    def entries(self, folder: str) -> dict[str, FileInfo]:
         from pyarrow.fs import FileSelector
 
-        def listing(system: Any, path: str) -> dict[str, Entry]:
+        def listing(system: Any, path: str) -> dict[str, FileInfo]:
             entries = system.get_file_info(FileSelector(path, allow_not_found=True))
-            return {entry.base_name: Entry(entry.size or 0, entry.mtime_ns or 0) for entry in entries}
+            return {entry.base_name: FileInfo(entry.size or 0, entry.mtime_ns or 0) for entry in entries}
 
         return self._call("list", folder, listing)
 
@@ -169,10 +150,17 @@ class Bucket:
     def _opened(self) -> tuple[Any, str]:
         from pyarrow import fs
 
-        system, root = fs.FileSystem.from_uri(self.location)
-        if system.type_name != "s3":
+        uri = urlsplit(self.location)
+        given = parse_qs(uri.query).keys()
+        location = self.location
+        if uri.scheme in ("gs", "gcs") and "retry_limit_seconds" not in given:
+            # Google's client would go on for 15 minutes.
+            location += f"{'&' if uri.query else '?'}retry_limit_seconds={SILENT_SECONDS}"
+        system, root = fs.FileSystem.from_uri(location)
+        if system.type_name != "s3" or given & _ONLY_IN_A_URI:
             return system, root
-        # A URI cannot set these. With its defaults, a silent server holds one request up for 100 s.
+        # A URI cannot set timeouts, and with its defaults a silent server holds one request up for 100 s.
+        # Only the pickle protocol tells what pyarrow has read from the URI.
         _, (options,) = system.__reduce__()
         options |= {
             "allow_delayed_open": True,  # one PUT for a small file, rather than a multipart upload

@@ -1,23 +1,24 @@
 """One driver at a time, and no wait for one that was killed.
 
-On disk the kernel's file lock decides. A bucket has no locks, so there the driver's lease does: its holder
-renews it every few seconds, and a newcomer watches whether it still changes. So does a newcomer to a folder
-that another machine has leased, since a shared file system may keep its locks to one machine.
+On disk the kernel's file lock decides. Buckets and some shared file systems have no locks, so there the
+driver's lease does: its holder renews it every few seconds, and a newcomer watches whether it still changes.
+So does a newcomer to a folder that another machine has leased, since locks may be kept to one machine.
 """
 
+import errno
 import os
 import socket
 import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import psutil
 from pydantic import ValidationError
 
-from raysweep.store.files import Bucket, Disk, Files, StoreError
+from raysweep.store.files import Disk, Files, StoreError
 from raysweep.study.settings import Frozen
 
 LEASE = "driver.json"
@@ -25,6 +26,7 @@ RENEW_SECONDS = 3.0
 SILENCE_SECONDS = 12.0  # a lease that stands still for this long has lost its holder
 SETTLE_SECONDS = 1.0  # for a rival that started at the same moment to write its own lease
 CLOCK_SKEW_SECONDS = 300.0  # how far we trust two machines' clocks to agree
+_NO_FILE_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # Lustre, and NFS without its lock service
 
 
 class Lease(Frozen):
@@ -72,7 +74,9 @@ def read_lease(files: Files) -> Lease | None:
 def hold(files: Files) -> Iterator[str]:
     """Be the only driver. Yields a token that stands in the lease for as long as it is held."""
     token = uuid.uuid4().hex
-    with _lock_folder(files, token) if isinstance(files, Disk) else _lock_bucket(files, token):
+    file_lock = _lock_folder(files) if isinstance(files, Disk) else None
+    with file_lock or nullcontext():
+        _take_lease(files, token, locked=file_lock is not None)
         released = threading.Event()
         renewer = threading.Thread(target=_renew, args=(files, token, released), daemon=True)
         renewer.start()
@@ -91,32 +95,30 @@ def holds(files: Files, token: str) -> bool:
     return lease is not None and lease.token == token
 
 
-@contextmanager
-def _lock_folder(files: Disk, token: str) -> Iterator[None]:
+def _lock_folder(files: Disk) -> AbstractContextManager[object] | None:
+    """The kernel's lock, acquired. None on a file system that has none."""
     from filelock import FileLock, Timeout
 
     try:
-        held = FileLock(files.root / ".lock", thread_local=False).acquire(timeout=0)
+        # filelock's own stand-in is a marker file, which a killed driver would leave there for good.
+        return FileLock(files.root / ".lock", thread_local=False, fallback_to_soft=False).acquire(timeout=0)
     except Timeout:
         raise _refusal(files) from None
     except OSError as error:
+        if error.errno in _NO_FILE_LOCKS:
+            return None
         raise StoreError(f"cannot lock {files.label}: {error.strerror}.") from error
-    with held:
-        lease = read_lease(files)
-        if lease and lease.process_table != _process_table():
-            _await_silence(files, lease)
-        _write_lease(files, token)
-        yield
 
 
-@contextmanager
-def _lock_bucket(files: Bucket, token: str) -> Iterator[None]:
-    _await_silence(files, read_lease(files))
+def _take_lease(files: Files, token: str, locked: bool) -> None:
+    lease = read_lease(files)
+    if lease and not (locked and lease.process_table == _process_table()):
+        _await_silence(files, lease)
     _write_lease(files, token)
-    time.sleep(SETTLE_SECONDS)
-    if not holds(files, token):
-        raise _refusal(files)
-    yield
+    if not locked:
+        time.sleep(SETTLE_SECONDS)
+        if not holds(files, token):
+            raise _refusal(files)
 
 
 def _await_silence(files: Files, lease: Lease | None) -> None:

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from raysweep.atomic import PARTIAL
 from raysweep.store import lock, marker
-from raysweep.store.files import PARTIAL, Disk, StoreError, open_files
+from raysweep.store.files import Disk, StoreError, open_files
 from raysweep.store.marker import PLAN
 from raysweep.store.records import Failure, PlanRecord, Result, ResultFile, WeightsRecord
 

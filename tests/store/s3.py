@@ -23,16 +23,16 @@ AWS_ENVIRONMENT = {
 
 
 class S3Server:
-    def __init__(self, host):
+    def __init__(self, host, tls):
         self.requests = []  # (method, path, the client's address)
         self.faults = []  # (status, code): each answers one of the next requests
         self._moto = create_backend_app("s3")
-        self.http = make_server(host, 0, self._answer, threaded=True)
-        self.endpoint = f"http://{host}:{self.http.port}"
+        self.http = make_server(host, 0, self._answer, threaded=True, ssl_context="adhoc" if tls else None)
+        self.endpoint = f"{'https' if tls else 'http'}://{host}:{self.http.port}"
 
     def new_bucket(self):
         name = f"sweeps-{uuid.uuid4().hex[:8]}"
-        boto3.client("s3", endpoint_url=self.endpoint).create_bucket(Bucket=name)
+        boto3.client("s3", endpoint_url=self.endpoint, verify=False).create_bucket(Bucket=name)
         return f"s3://{name}"
 
     def _answer(self, environ, start_response):
@@ -46,10 +46,10 @@ class S3Server:
 
 
 @contextmanager
-def s3_server(host="127.0.0.1"):
+def s3_server(host="127.0.0.1", tls=False):
     """While it runs, `s3://` means this server, in this process and in those that it starts."""
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = S3Server(host)
+    server = S3Server(host, tls)
     thread = threading.Thread(target=server.http.serve_forever, daemon=True)
     thread.start()
     try:

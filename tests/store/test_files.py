@@ -2,11 +2,13 @@ import errno
 import os
 import pickle
 import socket
+import time
 from pathlib import Path
 
 import pytest
 
 from raysweep.store import Store, StoreError, files
+from tests.store.s3 import s3_server
 
 
 @pytest.fixture(autouse=True)
@@ -76,6 +78,30 @@ def test_a_uri_can_name_its_server_and_keys(bucket, s3, monkeypatch):
     uri = bucket.location.replace("://", "://key:hunter2@")
     named = Store(f"{uri}?scheme=http&endpoint_override={s3.endpoint.removeprefix('http://')}")
     assert (named.read_file("a"), str(named)) == (b"kept", bucket.location)
+
+
+@pytest.mark.filterwarnings("ignore:Unverified HTTPS request")
+def test_a_uri_can_accept_a_self_signed_server_also_on_a_worker():
+    with s3_server(tls=True) as server:
+        uri = f"{server.new_bucket()}/sweep?endpoint_override={server.endpoint.removeprefix('https://')}"
+        trusting = pickle.loads(pickle.dumps(Store(f"{uri}&tls_verify_certificates=false")))
+        trusting.write_file("a", b"kept")
+        assert trusting.read_file("a") == b"kept"
+        with pytest.raises(StoreError, match="cannot read"):
+            Store(uri).read_file("a")
+
+
+@pytest.mark.timeout(120, method="thread")
+def test_a_google_bucket_that_does_not_answer_ends_in_a_message(monkeypatch):
+    monkeypatch.setattr(files, "SILENT_SECONDS", 1)
+    monkeypatch.setattr(files, "RETRY_SECONDS", 0)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # ours, and refusing connections
+        uri = f"gs://anonymous@bucket/sweep?scheme=http&endpoint_override=127.0.0.1:{closed.getsockname()[1]}"
+        began = time.monotonic()
+        with pytest.raises(StoreError, match=r"cannot read gs://.*can reach it"):
+            Store(uri).read_file("a")
+    assert time.monotonic() - began < 60  # rather than the client's own 15 minutes
 
 
 def test_a_refusal_is_not_retried(bucket, s3):

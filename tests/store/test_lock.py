@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import shutil
 import subprocess
 import sys
@@ -63,6 +65,22 @@ def test_a_shared_folder_whose_locks_stay_on_one_machine_is_judged_by_its_lease(
         process.kill()
     monkeypatch.setattr(lock, "SILENCE_SECONDS", 0.5)
     with disk.lock() as token:
+        assert lock.holds(disk.files, token)
+
+
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_folder_without_file_locks_is_judged_by_its_lease(disk, monkeypatch, number):
+    def no_flock(*_):
+        raise OSError(number, "no locks here")
+
+    monkeypatch.setattr(fcntl, "flock", no_flock)
+    monkeypatch.setattr(lock, "_process_table", lambda: "another machine")
+    with driver(disk) as process:
+        with pytest.raises(StoreError, match="already running"), disk.lock():
+            pass
+        process.kill()
+    monkeypatch.setattr(lock, "SILENCE_SECONDS", 0.5)
+    with disk.lock() as token:  # though the killed driver's `.lock` is still there
         assert lock.holds(disk.files, token)
 
 
