@@ -1,6 +1,7 @@
 """Frontiers, tests and the report, from results alone."""
 
 import gc
+import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,15 +11,19 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from raysweep import __version__
 from raysweep.analysis.report.findings import findings
 from raysweep.analysis.report.gaps import gaps
 from raysweep.analysis.report.page import PAGE, render
-from raysweep.analysis.source import open_source
+from raysweep.analysis.source import REPORT, open_source
 from raysweep.analysis.summary import summarize
 from raysweep.errors import RaysweepError
 from raysweep.store import Store
+from raysweep.store.marker import PLAN
+from raysweep.store.table import RESULTS
 
 SUMMARY = "summary.json"
+_SEAL = REPORT + ".source"  # a digest of the report's files and of all that they were made from
 
 
 class Summary(dict[str, Any]):
@@ -76,6 +81,26 @@ def analyze(
         list(store.files.map(lambda name: store.write_file(folder + name, files[name]), files))
         summary.report = store.url(folder + PAGE)
     return summary
+
+
+def update_report(store: Store) -> Summary:
+    """Write a sweep's report with the defaults, unless the one there is whole and of these very results."""
+    with suppress(ValueError, LookupError, TypeError):
+        summary = Summary(json.loads(store.read_file(REPORT + SUMMARY) or b""))
+        if store.read_file(_SEAL) == _seal(store, summary):
+            summary.report = store.url(REPORT + PAGE)
+            return summary
+    summary = analyze(store.location)
+    store.write_file(_SEAL, _seal(store, summary))
+    return summary
+
+
+def _seal(store: Store, summary: Summary) -> bytes:
+    names = [PLAN, RESULTS, *(REPORT + name for name in (SUMMARY, *summary["files"]))]
+    digest = hashlib.sha256(__version__.encode())
+    for data in store.files.map(store.read_file, names):
+        digest.update(hashlib.sha256(data or b"").digest())
+    return digest.hexdigest().encode()
 
 
 def _remove_stale(store: Store, folder: str, current: Sequence[str]) -> None:

@@ -13,6 +13,7 @@ from raysweep.store import Store
 from raysweep.store.records import PlanRecord
 from raysweep.store.table import load_results
 
+REPORT = "report/"  # its folder in a sweep
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 
 
@@ -49,7 +50,7 @@ def open_source(source: str | Path | pd.DataFrame) -> Source:
 def _open_sweep(store: Store) -> Source:
     plan = store.read_plan()
     failed = set(store.failures()) & plan.ids
-    return Source(plan.name, load_results(store), (store, "report/"), plan, store.read_corpus(), failed)
+    return Source(plan.name, load_results(store), (store, REPORT), plan, store.read_corpus(), failed)
 
 
 def _open_table(folder: Store, name: str) -> Source:
