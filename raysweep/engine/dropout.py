@@ -35,3 +35,10 @@ def noise(layout: Layout, device: torch.device) -> Tensor:
 def threshold(rate: float) -> int:
     """The smallest signed product that is kept."""
     return int(rate * 2**28) * 16 + 1 - 2**31
+
+
+def row_seeds(layout: Layout, key: Tensor, tiles: int, noise: Tensor) -> Tensor:
+    """[sites, tiles, TILE]. Each block has a site inside it, and then one on its output."""
+    sites = torch.arange(2 * len(layout.blocks), dtype=torch.int32, device=noise.device) * SITE
+    tile = torch.arange(tiles, dtype=torch.int32, device=noise.device)
+    return scramble(key + sites[:, None] + tile)[..., None] * noise[:TILE]

@@ -31,6 +31,11 @@ def weight_bytes(model: ModelSettings, vocabulary: Vocabulary) -> int:
     return 4 * parameters(model, vocabulary)
 
 
+def worth_compiling(model: ModelSettings) -> bool:
+    """Whether a CPU uses its own step. A toy model's trial could end before Numba had compiled that."""
+    return model.layers * model.width * (12 * model.width + 4 * model.feedforward) >= 80_000
+
+
 def step_flops(trial: Trial, vocabulary: Vocabulary) -> float:
     """Two operations a weight and row forward, and four backward. Looking up an embedding takes none."""
     weights = parameters(trial.model, vocabulary) - len(vocabulary) * trial.model.width

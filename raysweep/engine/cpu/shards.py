@@ -1,0 +1,76 @@
+"""Deals a batch's words into shards, each small enough for a core's cache."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from raysweep.data.vocabulary import PAD
+from raysweep.engine.cpu.jit import Array
+from raysweep.engine.layout import Layout, round_up
+from raysweep.engine.lexicon import Rows
+from raysweep.engine.packing import TILE
+
+MAX_SHARDS = 8  # each has a gradient of its own
+_SHARD_ROWS = 512
+_ROW_MULTIPLE = 16  # oneDNN compiles a product for each shape that it meets
+
+
+class Side(NamedTuple):
+    """A shard's sources or its targets, end to end. The few rows after the last word get no gradient."""
+
+    origins: Array  # [rows]: where each lay among the packed rows
+    edges: Array  # [words + 1]: the row at which each word starts, and then the end of the last
+    lines: Array  # [rows, 2 or 3]: the lines of the flat vector that add up to a row's embedding
+    languages: Array  # [rows]
+
+
+class Shard(NamedTuple):
+    source: Side
+    target: Side
+    targets: Array  # [target rows]
+    places: Array  # [words]: the row of its tile at which each word started
+    pairs: int  # the most scores that an attention head can have
+
+
+def training_shards(rows: int) -> int:
+    """It depends on the batch alone, so the sums do not change with the cores. Two cores get equal shares."""
+    return 1 if rows <= _SHARD_ROWS // 2 else min(2 * -(-rows // (2 * _SHARD_ROWS)), MAX_SHARDS)
+
+
+def scoring_shards(rows: int) -> int:
+    return -(-rows // (2 * _SHARD_ROWS))
+
+
+class Words:
+    """The words of packed rows by length. Dealt in turn, they make shards that are equally hard."""
+
+    def __init__(self, layout: Layout, fields: Array) -> None:
+        self._layout, self._rows = layout, Rows(*fields)
+        position, source_length, target = map(
+            np.asarray, (self._rows.position, self._rows.source_length, self._rows.target)
+        )
+        starts = np.flatnonzero((position == 0) & (target != PAD))
+        lengths = np.array([source_length[starts], np.add.reduceat(target != PAD, starts, dtype=np.intp)])
+        order = np.lexsort(lengths)
+        self._starts, self._lengths = starts[order], lengths[:, order]
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def shard(self, index: int, shards: int) -> Shard:
+        starts, lengths = self._starts[index::shards], self._lengths[:, index::shards]
+        source = self._side(np.asarray(self._rows.source), starts, lengths[0])
+        target = self._side(np.asarray(self._rows.previous), starts, lengths[1])
+        targets = np.asarray(self._rows.target)[target.origins]
+        targets[target.edges[-1] :] = PAD
+        return Shard(source, target, targets, starts % TILE, int(np.square(lengths.max(0)).sum()))
+
+    def _side(self, symbols: Array, starts: Array, lengths: Array) -> Side:
+        layout, edges = self._layout, np.append(0, lengths.cumsum())
+        origins = np.zeros(round_up(edges[-1], _ROW_MULTIPLE), np.intp)
+        origins[: edges[-1]] = np.arange(edges[-1]) + np.repeat(starts - edges[:-1], lengths)
+        languages = np.asarray(self._rows.language)[origins]
+        lines = [symbols[origins], layout.line("positions.weight") + np.asarray(self._rows.position)[origins]]
+        if layout.settings.language_tag:
+            lines.append(layout.line("tags.weight") + languages)
+        return Side(origins, edges, np.stack(lines, axis=1), languages)
