@@ -1,8 +1,9 @@
 """The counts that every score is made of, and the metrics that tasks read from them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,6 +80,14 @@ class Marks:
     changed: Flags  # its gold differs from its raw word
     right: Flags
     copied: Flags  # the prediction is the raw word
+
+    @classmethod
+    def of(
+        cls, pairs: Sequence[tuple[str, str]], predictions: Sequence[str], tokens: NDArray[np.integer]
+    ) -> Self:
+        raw, gold = np.array(pairs, object).reshape(-1, 2).T
+        predicted = np.array(predictions, object)
+        return cls(tokens, raw != gold, predicted == gold, predicted == raw)
 
     def counts(self) -> Counts:
         return Counts(int(self.tokens.sum()), self._total(self.changed), self._total(self.right))

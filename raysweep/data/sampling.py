@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raysweep.data.corpus import Corpus, Language, Split
+from raysweep.tasks import Pair
 
 
 def shares(sizes: Mapping[str, int], budget: int) -> dict[str, int]:
@@ -29,17 +30,39 @@ def training_tokens(
     if budget is None:
         return tokens
     share = shares({code: len(tokens[code]) for code in subset}, budget)
-    return {
-        code: np.random.default_rng([zlib.crc32(code.encode()), seed]).permutation(tokens[code])[
-            : share[code]
-        ]
-        for code in subset
-    }
+    return {code: _generator(code, seed).permutation(tokens[code])[: share[code]] for code in subset}
+
+
+def training_sentences(
+    corpus: Corpus, subset: Sequence[str], budget: int | None, seed: int
+) -> dict[str, list[list[Pair]]]:
+    """As `training_tokens`, but drawn a sentence at a time. The last is cut to fit the share."""
+    splits = {code: corpus.languages[code].train for code in subset}
+    if budget is None:
+        return {code: list(map(list, split.sentences)) for code, split in splits.items()}
+    share = shares({code: len(split) for code, split in splits.items()}, budget)
+    drawn: dict[str, list[list[Pair]]] = {code: [] for code in subset}
+    for code, split in splits.items():
+        room = share[code]
+        for index in _generator(code, seed).permutation(len(split.sentences)):
+            if room <= 0:
+                break
+            drawn[code].append(list(split.sentences[index][:room]))
+            room -= len(split.sentences[index])
+    return drawn
+
+
+def test_places(language: Language, sample: int | None) -> NDArray[np.int64]:
+    """Where the scored tokens stand in the test split: everywhere, or one sample that every trial shares."""
+    places = np.arange(len(language.test))
+    return places if sample is None else np.random.default_rng(0).permutation(places)[:sample]
 
 
 def test_split(language: Language, sample: int | None) -> Split:
-    """The test tokens that are scored: all of them, or one sample that every trial shares."""
+    """The test tokens that are scored."""
     test = language.test
-    if sample is None:
-        return test
-    return Split(test.pairs, np.random.default_rng(0).permutation(test.tokens)[:sample])
+    return test if sample is None else Split(test.pairs, test.tokens[test_places(language, sample)])
+
+
+def _generator(code: str, seed: int) -> np.random.Generator:
+    return np.random.default_rng([zlib.crc32(code.encode()), seed])

@@ -1,0 +1,100 @@
+"""A user's trainer class: where it is defined, in a form that travels to the workers."""
+
+import hashlib
+import importlib
+import inspect
+import sys
+from dataclasses import dataclass, field, replace
+from importlib.abc import SourceLoader
+from importlib.util import module_from_spec, spec_from_loader
+from pathlib import Path
+from types import ModuleType
+from typing import Self
+
+from raysweep.errors import RaysweepError
+from raysweep.trainers.protocol import METHODS, Trainer, TrainerError, blamed_on
+
+
+@dataclass(frozen=True)
+class TrainerSource:
+    name: str  # of the class
+    origin: str  # the path of a file, or the name of a module that every node has
+    digest: str = ""  # of the source file
+    code: bytes | None = field(default=None, repr=False)  # a file's
+
+    @classmethod
+    def find(cls, spec: str, relative_to: Path) -> Self:
+        """From `my_model.py:Class` or `package.module:Class`. Runs the code, to refuse a broken one early."""
+        origin, _, name = spec.rpartition(":")
+        if not (origin and name.isidentifier()):
+            raise RaysweepError(
+                f"trainer: {spec!r} should be transformer, lookup, my_model.py:Class or package.module:Class."
+            )
+        if not origin.endswith(".py"):
+            source = cls(name, origin)
+            return replace(source, digest=_file_digest(source._class()))
+        path = (relative_to / Path(origin).expanduser()).absolute()
+        if not path.is_file():
+            raise RaysweepError(f"trainer: there is no file {path}.")
+        code = path.read_bytes()
+        source = cls(name, str(path), _digest(code), code)
+        source._class()
+        return source
+
+    def load(self) -> type[Trainer]:
+        kind = self._class()
+        if self.code is None and _file_digest(kind) != self.digest:
+            raise TrainerError(f"{self.origin} on this node differs from the driver's; install the same")
+        return kind
+
+    def _class(self) -> type[Trainer]:
+        with blamed_on(f"importing the trainer {self.origin}"):
+            module = importlib.import_module(self.origin) if self.code is None else self._run(self.code)
+        kind = getattr(module, self.name, None)
+        if not isinstance(kind, type):
+            raise TrainerError(f"trainer: {self.origin} has no class {self.name}.")
+        if lacking := [method for method in METHODS if not callable(getattr(kind, method, None))]:
+            raise TrainerError(f"trainer: {self.name} lacks {', '.join(lacking)}. See docs/trainers.md.")
+        return kind
+
+    def _run(self, code: bytes) -> ModuleType:
+        """Once in a process. The module is registered, so that its classes can be pickled."""
+        name = f"raysweep_trainer_{self.digest}"
+        if name not in sys.modules:
+            loader = _Loader(self.origin, code)
+            spec = spec_from_loader(name, loader)
+            assert spec
+            if (folder := str(Path(self.origin).parent)) not in sys.path:
+                sys.path.append(folder)  # for the modules beside it, where the node has them
+            sys.modules[name] = module_from_spec(spec)
+            try:
+                loader.exec_module(sys.modules[name])
+            except BaseException:
+                del sys.modules[name]
+                raise
+        return sys.modules[name]
+
+
+class _Loader(SourceLoader):
+    """Serves the code as it was planned, to the import and to tracebacks on nodes that lack the file."""
+
+    def __init__(self, path: str, code: bytes) -> None:
+        self._path, self._code = path, code
+
+    def get_filename(self, fullname: str) -> str:
+        return self._path
+
+    def get_data(self, path: str) -> bytes:
+        return self._code
+
+
+def _file_digest(kind: type) -> str:
+    try:
+        return _digest(Path(inspect.getfile(kind)).read_bytes())
+    except (TypeError, OSError):
+        raise TrainerError(f"trainer: {kind.__name__} has no source file. Put it in a .py file.") from None
+
+
+def _digest(code: bytes) -> str:
+    """A checkout on Windows has the same."""
+    return hashlib.sha256(code.replace(b"\r\n", b"\n")).hexdigest()[:32]
