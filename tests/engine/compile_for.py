@@ -1,6 +1,6 @@
 """Compiles every kernel for a card that is not there, and prints the shared memory that each needs.
 
-python -m tests.engine.compile_for 9.0 '{"width": 256}'
+python -m tests.engine.compile_for 9.0 '{"width": 256}' [smoothed]
 """
 
 import json
@@ -42,5 +42,5 @@ if __name__ == "__main__":
     layout = Layout(model, corpus().vocabulary)
     state = weights.new_state(layout, 1, torch.device("cpu"))
     space = Workspace(layout, state, state[0].bfloat16(), 2048, launch_settings(model, capability))
-    kernels = graphs.compile_all(program.training(space, 1) + program.scoring(space))
+    kernels = graphs.compile_all(program.training(space, 1, "smoothed" in sys.argv[3:]) + program.scoring(space))
     print(json.dumps([[kernel.name, kernel.metadata.shared] for kernel in kernels]))

@@ -16,9 +16,9 @@ CARDS = {"A100": ("8.0", 163), "L4": ("8.9", 99), "H100": ("9.0", 227), "RTX 509
 NARROW = {"width": 64, "feedforward": 256, "adapter": 16, "language_tag": True}
 
 
-def shared_kib(card, model):
+def shared_kib(card, model, form):
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    command = [sys.executable, "-m", "tests.engine.compile_for", CARDS[card][0], json.dumps(model)]
+    command = [sys.executable, "-m", "tests.engine.compile_for", CARDS[card][0], json.dumps(model), form]
     done = subprocess.run(
         command, env=environment, cwd=Path(__file__).parents[2], capture_output=True, text=True
     )
@@ -38,12 +38,14 @@ def shared_kib(card, model):
         ("H100", {"width": 256, "feedforward": 1024}),
     ],
 )
-def test_the_kernels_compile_and_fit(card, model):
-    assert shared_kib(card, model) <= CARDS[card][1]
+@pytest.mark.parametrize("form", ["plain", "smoothed"])
+def test_the_kernels_compile_and_fit(card, model, form):
+    assert shared_kib(card, model, form) <= CARDS[card][1]
 
 
-def test_two_programs_of_the_papers_model_share_a_multiprocessor_of_an_h100():
-    assert 2 * (shared_kib("H100", {}) + 1) <= CARDS["H100"][1] + 1
+@pytest.mark.parametrize("form", ["plain", "smoothed"])
+def test_two_programs_of_the_papers_model_share_a_multiprocessor_of_an_h100(form):
+    assert 2 * (shared_kib("H100", {}, form) + 1) <= CARDS["H100"][1] + 1
 
 
 def test_other_cards_and_shapes_are_left_to_the_portable_step():

@@ -15,7 +15,7 @@ from raysweep.engine.fused.tiles import (
     Batch,
     K,
     Models,
-    Place,
+    Offsets,
     Q,
     Saved,
     Tile,
@@ -35,6 +35,7 @@ def _reach(batch: Batch, tile: Tile, CAUSAL: tl.constexpr) -> tl.tuple:
     """For each query, two words with a bit for each key: its word's source, or its target up to itself."""
     position = tl.load(batch.position + rows_of(tile))
     length = position + 1 if CAUSAL else tl.load(batch.source_length + rows_of(tile))
+    # A word may fill the tile. PTX clamps a shift of 64, which then gives 0; the self-check holds it to that.
     bits = ((1 << length.to(tl.int64)) - 1) << (tl.arange(0, TILE) - position)
     return bits.to(tl.int32)[:, None], (bits >> 32).to(tl.int32)[:, None]
 
@@ -52,7 +53,7 @@ def _softmax(q: tl.tensor, k: tl.tensor, reach: tl.tuple) -> tl.tuple:
 @triton.jit
 def project(
     models: Models,
-    place: Place,
+    offsets: Offsets,
     matrices: Window,
     x: tl.tensor,
     part: tl.tensor,
@@ -60,8 +61,8 @@ def project(
 ) -> tl.tensor:
     """Some columns of Q, K or V."""
     WIDTH: tl.constexpr = x.shape[1]
-    bias = vector(models, place.inner_bias + part - Q, unit, matrices.block_shape[0], WIDTH)
-    product = tl.dot(x, read(matrices, place.inner + (part - Q) * WIDTH + unit).T)
+    bias = vector(models, offsets.inner_bias + part - Q, unit, matrices.block_shape[0], WIDTH)
+    product = tl.dot(x, read(matrices, offsets.inner + (part - Q) * WIDTH + unit).T)
     return (opaque(product) + bias[None, :]).to(x.dtype)
 
 
@@ -70,7 +71,7 @@ def forward(
     batch: Batch,
     models: Models,
     saved: Saved,
-    place: Place,
+    offsets: Offsets,
     tile: Tile,
     heads: Window,
     x: tl.tensor,
@@ -80,29 +81,29 @@ def forward(
 ) -> tl.tensor:
     HEAD: tl.constexpr = heads.block_shape[0]
     WIDTH: tl.constexpr = x.shape[1]
-    loaded, reach = norm.vectors(models, place, WIDTH), _reach(batch, tile, CAUSAL)
-    seeds = row_seeds(tile.key, place.block, INSIDE)
+    loaded, reach = norm.vectors(models, offsets, WIDTH), _reach(batch, tile, CAUSAL)
+    seeds = row_seeds(tile.key, offsets.block, INSIDE)
     x = opaque(x)  # Triton would put what a loop carries in shared memory, which is needed for the weights
     branch = tl.zeros((TILE, WIDTH), tl.float32)
     for unit in range(0, WIDTH, HEAD):
         if CROSS:
-            k, v = take(saved, tile, place.block, K, unit), take(saved, tile, place.block, V, unit)
+            k, v = take(saved, tile, offsets.block, K, unit), take(saved, tile, offsets.block, V, unit)
         else:
             # The key's bias moves all of a row's scores alike, so it has no effect and no gradient.
-            k = tl.dot(x, read(heads, place.inner + WIDTH + unit).T).to(x.dtype)
-            v = project(models, place, heads, x, V, unit)
+            k = tl.dot(x, read(heads, offsets.inner + WIDTH + unit).T).to(x.dtype)
+            v = project(models, offsets, heads, x, V, unit)
             if TRAIN:
-                put_two(saved, tile, place.block, (K, V), (k, v), unit)
-        q = project(models, place, heads, x, Q, unit)
+                put_two(saved, tile, offsets.block, (K, V), (k, v), unit)
+        q = project(models, offsets, heads, x, Q, unit)
         shares, factor = _softmax(q, k, reach)
         if TRAIN:
             shares = drop(batch, seeds, shares)
             seeds *= power(ACROSS, TILE)
         mix = (tl.dot(shares.to(x.dtype), v) * factor[:, None]).to(x.dtype)
-        branch = tl.dot(mix, read(heads, place.outer + unit), branch)
+        branch = tl.dot(mix, read(heads, offsets.outer + unit), branch)
         if TRAIN:
-            put_two(saved, tile, place.block, (Q, MIX), (q, mix), unit)
-    return norm.end_block(batch, saved, place, tile, loaded, x, branch, TRAIN)
+            put_two(saved, tile, offsets.block, (Q, MIX), (q, mix), unit)
+    return norm.end_block(batch, saved, offsets, tile, loaded, x, branch, TRAIN)
 
 
 @triton.jit
@@ -110,7 +111,7 @@ def backward(
     batch: Batch,
     models: Models,
     saved: Saved,
-    place: Place,
+    offsets: Offsets,
     tile: Tile,
     heads: Window,
     dy: tl.tensor,
@@ -120,27 +121,27 @@ def backward(
     HEAD: tl.constexpr = heads.block_shape[0]
     WIDTH: tl.constexpr = dy.shape[1]
     reach = _reach(batch, tile, CAUSAL)
-    seeds = row_seeds(tile.key, place.block, INSIDE)
-    dx, d_branch = norm.backward(batch, models, saved, place, tile, dy, True)
+    seeds = row_seeds(tile.key, offsets.block, INSIDE)
+    dx, d_branch = norm.backward(batch, models, saved, offsets, tile, dy, True)
     for unit in range(0, WIDTH, HEAD):
-        q, k = take(saved, tile, place.block, Q, unit), take(saved, tile, place.block, K, unit)
+        q, k = take(saved, tile, offsets.block, Q, unit), take(saved, tile, offsets.block, K, unit)
         shares, factor = _softmax(q, k, reach)
         shares *= factor[:, None]
-        d_mix = tl.dot(d_branch, read(heads, place.outer + unit).T).to(q.dtype)
-        pull = tl.dot(d_mix, take(saved, tile, place.block, V, unit).T)
+        d_mix = tl.dot(d_branch, read(heads, offsets.outer + unit).T).to(q.dtype)
+        pull = tl.dot(d_mix, take(saved, tile, offsets.block, V, unit).T)
         used = drop(batch, seeds, shares)
         seeds *= power(ACROSS, TILE)
         pull *= used
         d_scores = (pull - shares * tl.sum(pull, 1)[:, None]).to(q.dtype)
         dq = (tl.dot(d_scores, k) * HEAD**-0.5).to(q.dtype)
-        put(saved, tile, place.block, Q, dq, unit)
+        put(saved, tile, offsets.block, Q, dq, unit)
         dv = tl.dot(used.to(q.dtype).T, d_mix).to(q.dtype)
         dk = (tl.dot(d_scores.T, q) * HEAD**-0.5).to(q.dtype)
-        dx = tl.dot(dq, read(heads, place.inner + unit), dx)
+        dx = tl.dot(dq, read(heads, offsets.inner + unit), dx)
         if not CROSS:
-            dx = tl.dot(dk, read(heads, place.inner + WIDTH + unit), dx)
-            dx = tl.dot(dv, read(heads, place.inner + 2 * WIDTH + unit), dx)
-        put_two(saved, tile, place.block, (K, V), (dk, dv), unit)
+            dx = tl.dot(dk, read(heads, offsets.inner + WIDTH + unit), dx)
+            dx = tl.dot(dv, read(heads, offsets.inner + 2 * WIDTH + unit), dx)
+        put_two(saved, tile, offsets.block, (K, V), (dk, dv), unit)
     return dx
 
 
@@ -149,7 +150,7 @@ def update(
     batch: Batch,
     models: Models,
     saved: Saved,
-    place: Place,
+    offsets: Offsets,
     slot: tl.tensor,
     unit: tl.tensor,
     source: tl.tensor,  # the plane that the matrix's gradient is multiplied with
@@ -164,9 +165,11 @@ def update(
     # The sums are a product too: Triton 3.6 reuses a buffer too early if one load feeds a product and a sum.
     ones = tl.broadcast_to(tl.arange(0, 16)[None, :] == 0, (TILE, 16)).to(lefts.dtype)
     for row in range(first, first + tl.load(batch.tiles + slot) * TILE, TILE):
-        piece = read(lefts, strip(saved, row, place.block * PLANES + which), column).T
+        piece = read(lefts, strip(saved, row, offsets.block * PLANES + which), column).T
         gradient = tl.dot(piece, read(tiles, strip(saved, row, source)), gradient)
         totals = tl.dot(piece, ones, totals)
-    update_matrix(models, slot, tl.where(which == MIX, place.outer + column, place.inner + unit), gradient)
+    update_matrix(
+        models, slot, tl.where(which == MIX, offsets.outer + column, offsets.inner + unit), gradient
+    )
     if (which == Q) | (which == V):
-        update_vector(models, slot, place.inner_bias, unit, tl.sum(totals, 1), WIDTH)
+        update_vector(models, slot, offsets.inner_bias, unit, tl.sum(totals, 1), WIDTH)

@@ -18,7 +18,7 @@ from raysweep.engine.fused.tiles import (
     TILE,
     Batch,
     Models,
-    Place,
+    Offsets,
     Saved,
     Tile,
     grid,
@@ -45,8 +45,8 @@ def _bits(UNITS: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def _words(saved: Saved, place: Place, tile: Tile, word: tl.tensor) -> tl.tensor:
-    return start(saved.firing, record(saved, tile, place.block) * saved.words + word, 4 * TILE) + grid(
+def _words(saved: Saved, offsets: Offsets, tile: Tile, word: tl.tensor) -> tl.tensor:
+    return start(saved.relu_bits, record(saved, tile, offsets.block) * saved.words + word, 4 * TILE) + grid(
         TILE, 4, 4
     )
 
@@ -56,7 +56,7 @@ def forward(
     batch: Batch,
     models: Models,
     saved: Saved,
-    place: Place,
+    offsets: Offsets,
     tile: Tile,
     pieces: Window,
     x: tl.tensor,
@@ -69,28 +69,28 @@ def forward(
     if ADAPTER:
         language = tl.load(batch.language + rows_of(tile))
     else:
-        loaded, seeds = norm.vectors(models, place, WIDTH), row_seeds(tile.key, place.block, INSIDE)
+        loaded, seeds = norm.vectors(models, offsets, WIDTH), row_seeds(tile.key, offsets.block, INSIDE)
     x = opaque(x)
     branch = tl.zeros((TILE, WIDTH), tl.float32)
-    for unit in tl.range(0, place.units, UNITS, num_stages=STAGES):
-        bias = vector(models, place.inner_bias, unit, UNITS, WIDTH)[None, :]
-        hidden = opaque(tl.dot(x, read(pieces, place.inner + unit).T)) + bias
+    for unit in tl.range(0, offsets.units, UNITS, num_stages=STAGES):
+        bias = vector(models, offsets.inner_bias, unit, UNITS, WIDTH)[None, :]
+        hidden = opaque(tl.dot(x, read(pieces, offsets.inner + unit).T)) + bias
         if ADAPTER:
             hidden = only(language[:, None] == (unit + tl.arange(0, UNITS))[None, :] // ADAPTER, hidden)
         elif TRAIN:
             hidden = drop(batch, seeds, hidden)
             seeds *= power(ACROSS, UNITS)
-        branch = tl.dot(rectified(hidden), read(pieces, place.outer + unit), branch)
+        branch = tl.dot(rectified(hidden), read(pieces, offsets.outer + unit), branch)
         if TRAIN:
             words = tl.sum(tl.sum(_by_thread(only(hidden > 0, 1.0)) * _bits(UNITS), 1), 2)
-            tl.store(_words(saved, place, tile, unit // UNITS), words.to(tl.int32))
+            tl.store(_words(saved, offsets, tile, unit // UNITS), words.to(tl.int32))
     if ADAPTER:
         y = rounded(widened(x) + branch)
         if TRAIN:
-            put(saved, tile, place.block, OUTPUT, y)
+            put(saved, tile, offsets.block, OUTPUT, y)
         return y
     else:
-        return norm.end_block(batch, saved, place, tile, loaded, x, branch, TRAIN)
+        return norm.end_block(batch, saved, offsets, tile, loaded, x, branch, TRAIN)
 
 
 @triton.jit
@@ -98,7 +98,7 @@ def backward(
     batch: Batch,
     models: Models,
     saved: Saved,
-    place: Place,
+    offsets: Offsets,
     tile: Tile,
     pieces: Window,
     dy: tl.tensor,
@@ -108,15 +108,15 @@ def backward(
     UNITS: tl.constexpr = pieces.block_shape[0]
     if ADAPTER:
         dx, d_branch = dy, dy.to(pieces.dtype)
-        put(saved, tile, place.block, D_BRANCH, d_branch)
+        put(saved, tile, offsets.block, D_BRANCH, d_branch)
     else:
-        dx, d_branch = norm.backward(batch, models, saved, place, tile, dy, True)
-    for unit in tl.range(0, place.units, UNITS, num_stages=STAGES):
-        words = tl.load(_words(saved, place, tile, unit // UNITS))
-        d_hidden = _by_thread(tl.dot(d_branch, read(pieces, place.outer + unit).T))
+        dx, d_branch = norm.backward(batch, models, saved, offsets, tile, dy, True)
+    for unit in tl.range(0, offsets.units, UNITS, num_stages=STAGES):
+        words = tl.load(_words(saved, offsets, tile, unit // UNITS))
+        d_hidden = _by_thread(tl.dot(d_branch, read(pieces, offsets.outer + unit).T))
         d_hidden = if_set(words.to(tl.int32)[:, None, :, None], _bits(UNITS), d_hidden, 0.0)
         dx = tl.dot(
-            tl.reshape(d_hidden, (TILE, UNITS)).to(pieces.dtype), read(pieces, place.inner + unit), dx
+            tl.reshape(d_hidden, (TILE, UNITS)).to(pieces.dtype), read(pieces, offsets.inner + unit), dx
         )
     return dx
 
@@ -126,7 +126,7 @@ def update(
     batch: Batch,
     models: Models,
     saved: Saved,
-    place: Place,
+    offsets: Offsets,
     slot: tl.tensor,
     unit: tl.tensor,
     source: tl.tensor,  # the plane of the block's input
@@ -140,20 +140,20 @@ def update(
     ROWS: tl.constexpr = strips.block_shape[0]
     WIDTH: tl.constexpr = strips.block_shape[1]
     units, first = unit + tl.arange(0, UNITS), slot * batch.slot_tiles * TILE
-    bias, key = vector(models, place.inner_bias, unit, UNITS, WIDTH)[:, None], tl.load(batch.key + slot)
+    bias, key = vector(models, offsets.inner_bias, unit, UNITS, WIDTH)[:, None], tl.load(batch.key + slot)
     unit_steps = powers(ACROSS, units, -1)
-    inner, outer = read(pieces, place.inner + unit), read(pieces, place.outer + unit)
+    inner, outer = read(pieces, offsets.inner + unit), read(pieces, offsets.outer + unit)
     d_inner, d_outer = tl.zeros((UNITS, WIDTH), tl.float32), tl.zeros((UNITS, WIDTH), tl.float32)
     d_bias = tl.zeros((UNITS,), tl.float32)
     for row in tl.range(0, tl.load(batch.tiles + slot) * TILE, ROWS, num_stages=STAGES):
         x = read(strips, strip(saved, first + row, source))
-        d_branch = read(strips, strip(saved, first + row, place.block * PLANES + D_BRANCH))
+        d_branch = read(strips, strip(saved, first + row, offsets.block * PLANES + D_BRANCH))
         hidden = opaque(tl.dot(inner, x.T)) + bias
         if ADAPTER:
             language = tl.load(batch.language + first + row + tl.arange(0, ROWS))
             hidden = only(units[:, None] // ADAPTER == language[None, :], hidden)
         else:
-            seed = tile_seed(key + row // TILE, place.block, INSIDE)
+            seed = tile_seed(key + row // TILE, offsets.block, INSIDE)
             seed *= tl.where(row == row // TILE * TILE, 1, power(DOWN, TILE // 2))
             hidden = drop(batch, seed * unit_steps, hidden, DOWN)
         d_hidden = only(hidden > 0, tl.dot(outer, d_branch.T))
@@ -161,5 +161,5 @@ def update(
         hidden, d_hidden = rectified(hidden), rounded(d_hidden)
         d_outer = tl.dot(hidden, d_branch, d_outer)
         d_inner = tl.dot(d_hidden, x, d_inner)
-    update_pair(models, slot, (place.inner + unit, place.outer + unit), (d_inner, d_outer))
-    update_vector(models, slot, place.inner_bias, unit, d_bias, WIDTH)
+    update_pair(models, slot, (offsets.inner + unit, offsets.outer + unit), (d_inner, d_outer))
+    update_vector(models, slot, offsets.inner_bias, unit, d_bias, WIDTH)

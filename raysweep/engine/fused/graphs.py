@@ -1,7 +1,6 @@
 """Compiles launches and records them as a CUDA graph."""
 
 import os
-import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -11,8 +10,7 @@ import torch
 import triton
 
 from raysweep.engine.fused.program import Launch
-
-_recording = threading.Lock()
+from raysweep.engine.step import recording
 
 
 def compile_all(launches: list[Launch]) -> list[Any]:
@@ -25,7 +23,7 @@ def compile_all(launches: list[Launch]) -> list[Any]:
 def load_all(launches: list[Launch]) -> None:
     """Side by side too: Triton may build a launcher for each in C. Raises if one does not fit the card."""
     device = torch.cuda.current_device()
-    with _recording, ThreadPoolExecutor(initializer=torch.cuda.set_device, initargs=(device,)) as pool:
+    with recording, ThreadPoolExecutor(initializer=torch.cuda.set_device, initargs=(device,)) as pool:
         list(pool.map(lambda kernel: kernel._init_handles(), set(compile_all(launches))))
 
 
@@ -40,7 +38,7 @@ class Recording:
         load_all(launches)
         self._work = work  # keeps alive the tensors that the graph points to
         self._graph = torch.cuda.CUDAGraph()
-        with _recording, torch.cuda.stream(_stream(torch.cuda.current_device())):
+        with recording, torch.cuda.stream(_stream(torch.cuda.current_device())):
             # Other cohorts go on using the device meanwhile.
             self._graph.capture_begin(capture_error_mode="thread_local")
             try:

@@ -12,7 +12,7 @@ from raysweep.engine.fused.tiles import (
     TILE,
     Batch,
     Models,
-    Place,
+    Offsets,
     Saved,
     Tile,
     grid,
@@ -27,18 +27,18 @@ _EPSILON = tl.constexpr(1e-5)
 
 
 @triton.jit
-def vectors(models: Models, place: Place, WIDTH: tl.constexpr) -> tl.tuple:
+def vectors(models: Models, offsets: Offsets, WIDTH: tl.constexpr) -> tl.tuple:
     """The gain, the shift and the outer bias. A block asks for them first, so that it need not wait later."""
     return (
-        vector(models, place.gain, 0, WIDTH, WIDTH),
-        vector(models, place.shift, 0, WIDTH, WIDTH),
-        vector(models, place.outer_bias, 0, WIDTH, WIDTH),
+        vector(models, offsets.gain, 0, WIDTH, WIDTH),
+        vector(models, offsets.shift, 0, WIDTH, WIDTH),
+        vector(models, offsets.outer_bias, 0, WIDTH, WIDTH),
     )
 
 
 @triton.jit
 def forward(
-    saved: Saved, place: Place, tile: Tile, loaded: tl.tuple, z: tl.tensor, TRAIN: tl.constexpr
+    saved: Saved, offsets: Offsets, tile: Tile, loaded: tl.tuple, z: tl.tensor, TRAIN: tl.constexpr
 ) -> tl.tensor:
     WIDTH: tl.constexpr = z.shape[1]
     z = opaque(z)
@@ -48,10 +48,10 @@ def forward(
     y = rounded(z * loaded[0][None, :] + loaded[1][None, :])
     if TRAIN:
         tl.store(
-            start(saved.precisions, record(saved, tile, place.block), TILE) + tl.arange(0, TILE), precision
+            start(saved.precisions, record(saved, tile, offsets.block), TILE) + tl.arange(0, TILE), precision
         )
         both = tl.reshape(tl.permute(tl.join(rounded(z), y), (2, 0, 1)), (2 * TILE, WIDTH))
-        put(saved, tile, place.block, STANDARD, both)  # and OUTPUT
+        put(saved, tile, offsets.block, STANDARD, both)  # and OUTPUT
     return y
 
 
@@ -59,7 +59,7 @@ def forward(
 def end_block(
     batch: Batch,
     saved: Saved,
-    place: Place,
+    offsets: Offsets,
     tile: Tile,
     loaded: tl.tuple,
     x: tl.tensor,
@@ -67,11 +67,11 @@ def end_block(
     TRAIN: tl.constexpr,
 ) -> tl.tensor:
     if TRAIN:
-        seeds = row_seeds(tile.key, place.block, OUTSIDE)
+        seeds = row_seeds(tile.key, offsets.block, OUTSIDE)
         branch = batch.scale * drop(batch, seeds, batch.scale * branch + loaded[2][None, :])
     else:
         branch += loaded[2][None, :]
-    return forward(saved, place, tile, loaded, widened(x) + branch, TRAIN)
+    return forward(saved, offsets, tile, loaded, widened(x) + branch, TRAIN)
 
 
 @triton.jit
@@ -86,16 +86,18 @@ def backward(
     batch: Batch,
     models: Models,
     saved: Saved,
-    place: Place,
+    offsets: Offsets,
     tile: Tile,
     dy: tl.tensor,
     BRANCH: tl.constexpr,
 ) -> tl.tuple:
     """The gradients of the residual and of any branch. The latter is scaled for the dropout inside too."""
     WIDTH: tl.constexpr = dy.shape[1]
-    gain = vector(models, place.gain, 0, WIDTH, WIDTH)
-    precision = tl.load(start(saved.precisions, record(saved, tile, place.block), TILE) + tl.arange(0, TILE))
-    standard = take(saved, tile, place.block, STANDARD)
+    gain = vector(models, offsets.gain, 0, WIDTH, WIDTH)
+    precision = tl.load(
+        start(saved.precisions, record(saved, tile, offsets.block), TILE) + tl.arange(0, TILE)
+    )
+    standard = take(saved, tile, offsets.block, STANDARD)
     short = rounded(dy)  # keeping it in fp32 as well would spill
     sums = _add_sums(_add_sums(tl.zeros((WIDTH, 16), tl.float32), 0, short * standard), 1, short)
     dy, standard = opaque(widened(short) * gain[None, :]), widened(standard)
@@ -104,11 +106,11 @@ def backward(
     dz = tl.fma(dy, precision[:, None], tl.fma(standard, along[:, None], mean[:, None]))
     d_branch = dz
     if BRANCH:
-        seeds = row_seeds(tile.key, place.block, OUTSIDE)
+        seeds = row_seeds(tile.key, offsets.block, OUTSIDE)
         d_branch = rounded(drop(batch, seeds, dz * (batch.scale * batch.scale)))
-        put(saved, tile, place.block, D_BRANCH, d_branch)
+        put(saved, tile, offsets.block, D_BRANCH, d_branch)
         sums = _add_sums(sums, 2, d_branch)
-    first = start(saved.sums, record(saved, tile, place.block), 4 * WIDTH)
+    first = start(saved.sums, record(saved, tile, offsets.block), 4 * WIDTH)
     tl.store(first + grid(WIDTH, 16, 4), sums, tl.arange(0, 16)[None, :] < 4)
     return dz, d_branch
 
@@ -118,13 +120,13 @@ def update(
     batch: Batch,
     models: Models,
     saved: Saved,
-    place: Place,
+    offsets: Offsets,
     slot: tl.tensor,
     branch: tl.tensor,
     WIDTH: tl.constexpr,
 ) -> None:
     tiles = tl.load(batch.tiles + slot)
-    sums = start(saved.sums, slot * batch.slot_tiles * saved.blocks + place.block, 4 * WIDTH)
+    sums = start(saved.sums, slot * batch.slot_tiles * saved.blocks + offsets.block, 4 * WIDTH)
     total = tl.zeros((4 * WIDTH,), tl.float32)
     for first in range(0, tiles, 8):
         used = (first + tl.arange(0, 8) < tiles)[:, None]
@@ -132,7 +134,7 @@ def update(
         total += tl.sum(tl.load(shares, used, 0.0), 0)
     even, odd = tl.split(tl.reshape(total, (WIDTH, 2, 2)))
     d_gain, d_bias = tl.split(even)
-    update_vector(models, slot, place.gain, 0, d_gain, WIDTH)
-    update_vector(models, slot, place.shift, 0, tl.split(odd)[0], WIDTH)
+    update_vector(models, slot, offsets.gain, 0, d_gain, WIDTH)
+    update_vector(models, slot, offsets.shift, 0, tl.split(odd)[0], WIDTH)
     if branch:
-        update_vector(models, slot, place.outer_bias, 0, d_bias / batch.scale, WIDTH)
+        update_vector(models, slot, offsets.outer_bias, 0, d_bias / batch.scale, WIDTH)

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import torch
 import triton.language as tl
+from torch import Tensor
 
 from raysweep.engine.fused import output, stacks, update
 from raysweep.engine.fused.settings import Options
-from raysweep.engine.fused.tiles import Place
+from raysweep.engine.fused.tiles import Offsets
 from raysweep.engine.fused.windows import window
 from raysweep.engine.fused.workspace import Workspace
 from raysweep.engine.layout import Block, Layout, round_up
@@ -29,15 +30,16 @@ def scoring(space: Workspace) -> list[Launch]:
     return [*_forward(space, grid, False), _launch(space, output.output_score, grid, space.settings.output)]
 
 
-def training(space: Workspace, slots: int) -> list[Launch]:
-    """A step of the first `slots` slots."""
+def training(space: Workspace, slots: int, smoothed: bool = False) -> list[Launch]:
+    """A step of the first `slots` slots, with or without label smoothing."""
     layout, settings, grid = space.layout, space.settings, (slots * space.slot_rows // TILE,)
-    loss = _launch(space, output.output_loss, grid, settings.output)
+    smoothing = space.now.smoothing if smoothed else None
+    loss = _launch(space, output.output_loss, grid, settings.output, smoothing=smoothing)
     backward = [
         _launch(space, stacks.stack_backward, grid, settings.backward, stack=_stack(space, blocks))
         for blocks in (layout.decoder, layout.encoder)
     ]
-    return [*_forward(space, grid, True), loss, *backward, _update(space, slots)]
+    return [*_forward(space, grid, True), loss, *backward, _update(space, slots, smoothing)]
 
 
 def _forward(space: Workspace, grid: tuple[int], train: bool) -> list[Launch]:
@@ -48,22 +50,23 @@ def _forward(space: Workspace, grid: tuple[int], train: bool) -> list[Launch]:
     ]
 
 
-def _update(space: Workspace, slots: int) -> Launch:
+def _update(space: Workspace, slots: int, smoothing: Tensor | None) -> Launch:
     layout, planes = space.layout, space.saved.planes
     view = partial(window, space.settings.copy_engine)
     attention_units = min(layout.width, 2 * update.UNITS)
-    jobs = update.jobs(
-        layout, {block: _place(layout, block, update.UNITS) for block in layout.blocks}, attention_units
+    items = update.work_items(
+        layout, {block: _offsets(layout, block, update.UNITS) for block in layout.blocks}, attention_units
     )
     return _launch(
         space,
         update.update,
-        (len(jobs), slots),
+        (len(items), slots),
         space.settings.update,
-        table=torch.tensor(jobs, dtype=torch.int32, device=planes.device),
+        table=torch.tensor(items, dtype=torch.int32, device=planes.device),
         pieces=view(space.models.rounded, update.UNITS),
         strips=view(planes, TILE // 2),
         lefts=view(planes, TILE, attention_units),
+        smoothing=smoothing,
     )
 
 
@@ -89,15 +92,16 @@ def _launch(space: Workspace, kernel: Any, grid: tuple[int, ...], options: Optio
         "ADAPTER": layout.settings.adapter or 0,
     }
     named = {name: value for name, value in common.items() if name in kernel.arg_names}
-    return Launch(kernel, grid, {**named, **options, **own})
+    # Triton's releases differ in whether they fuse a product with a sum by default, which changes rounding.
+    return Launch(kernel, grid, {**named, **options, **own, "enable_fp_fusion": True})
 
 
-def _place(layout: Layout, block: Block, piece: int) -> Place:
+def _offsets(layout: Layout, block: Block, piece: int) -> Offsets:
     names = [
         prefix + part for prefix in (block.inner, block.outer, block.norm) for part in ("weight", "bias")
     ]
     lines = [layout.line(name) if name in layout.parameters else 0 for name in names]
-    return Place(block.index, round_up(layout.units(block), piece) if block.inner else 0, *lines)
+    return Offsets(block.index, round_up(layout.units(block), piece) if block.inner else 0, *lines)
 
 
 def _stack(space: Workspace, blocks: list[Block]) -> stacks.Stack:
@@ -105,9 +109,9 @@ def _stack(space: Workspace, blocks: list[Block]) -> stacks.Stack:
     layout, layers = space.layout, space.layout.settings.layers
     first: dict[str, Any] = {}
     for block in reversed(blocks):
-        index, units, *lines = _place(layout, block, space.settings.units)
+        index, units, *lines = _offsets(layout, block, space.settings.units)
         lines = [max(line - layout.embedding_rows, 0) for line in lines]
-        first[block.kind] = Place(*map(tl.constexpr, (index, units, *lines)))
+        first[block.kind] = Offsets(*map(tl.constexpr, (index, units, *lines)))
     attention, end = first[blocks[0].kind], first["norm"]
     sizes = layers, (len(blocks) - 1) // layers, (end.gain.value - attention.inner.value) // layers
     return stacks.Stack(

@@ -16,7 +16,7 @@ from raysweep.engine.fused.tiles import (
     Batch,
     K,
     Models,
-    Place,
+    Offsets,
     Q,
     Saved,
     Tile,
@@ -31,11 +31,11 @@ from raysweep.engine.fused.windows import Window, read
 class Stack(NamedTuple):
     """The blocks of the first layer, and the norm after the last."""
 
-    attention: Place
-    cross: Place | None  # None in the encoder
-    feedforward: Place
-    adapter: Place | None
-    end: Place
+    attention: Offsets
+    cross: Offsets | None  # None in the encoder
+    feedforward: Offsets
+    adapter: Offsets | None
+    end: Offsets
     layers: int
     blocks: int  # from one layer to the next
     lines: int
@@ -47,10 +47,10 @@ def _cross_piece(
 ) -> tl.tuple:
     """`turn` counts through the columns of K and V of all cross-attention blocks."""
     layer = turn // (2 * WIDTH)
-    place = moved(
+    offsets = moved(
         decoder.cross, layer * decoder.blocks, tile.slot * models.lines + first + layer * decoder.lines
     )
-    return place, K + turn // WIDTH - 2 * layer, turn - turn // WIDTH * WIDTH
+    return offsets, K + turn // WIDTH - 2 * layer, turn - turn // WIDTH * WIDTH
 
 
 @triton.jit
@@ -80,24 +80,31 @@ def stack_forward(
         put(saved, tile, stack.end.block, EMBEDDED, x)
     for layer in tl.range(stack.layers, num_stages=1, disable_licm=True):
         blocks, lines = layer * stack.blocks, tile.slot * models.lines + first + layer * stack.lines
-        place = moved(stack.attention, blocks, lines)
-        x = attention.forward(batch, models, saved, place, tile, heads, x, DECODER, False, TRAIN)
+        offsets = moved(stack.attention, blocks, lines)
+        x = attention.forward(batch, models, saved, offsets, tile, heads, x, DECODER, False, TRAIN)
         if DECODER:
-            place = moved(stack.cross, blocks, lines)
-            x = attention.forward(batch, models, saved, place, tile, heads, x, False, True, TRAIN)
-        place = moved(stack.feedforward, blocks, lines)
-        x = feedforward.forward(batch, models, saved, place, tile, pieces, x, 0, STAGES, TRAIN)
+            offsets = moved(stack.cross, blocks, lines)
+            x = attention.forward(batch, models, saved, offsets, tile, heads, x, False, True, TRAIN)
+        offsets = moved(stack.feedforward, blocks, lines)
+        x = feedforward.forward(batch, models, saved, offsets, tile, pieces, x, 0, STAGES, TRAIN)
         if ADAPTER:
-            place = moved(stack.adapter, blocks, lines)
-            x = feedforward.forward(batch, models, saved, place, tile, pieces, x, ADAPTER, STAGES, TRAIN)
+            offsets = moved(stack.adapter, blocks, lines)
+            x = feedforward.forward(batch, models, saved, offsets, tile, pieces, x, ADAPTER, STAGES, TRAIN)
     end = moved(stack.end, 0, tile.slot * models.lines + first)
     x = norm.forward(saved, end, tile, norm.vectors(models, end, WIDTH), widened(x), TRAIN)
     if not TRAIN and DECODER:
         put(saved, tile, end.block, OUTPUT, x)
     if not DECODER:
         for turn in tl.range(0, decoder.layers * 2 * WIDTH, pieces.block_shape[0], num_stages=STAGES):
-            place, part, unit = _cross_piece(models, decoder, tile, first, turn, WIDTH)
-            put(saved, tile, place.block, part, attention.project(models, place, pieces, x, part, unit), unit)
+            offsets, part, unit = _cross_piece(models, decoder, tile, first, turn, WIDTH)
+            put(
+                saved,
+                tile,
+                offsets.block,
+                part,
+                attention.project(models, offsets, pieces, x, part, unit),
+                unit,
+            )
 
 
 @triton.jit
@@ -128,21 +135,21 @@ def stack_backward(
     else:
         dx = tl.zeros((TILE, WIDTH), tl.float32)
         for turn in tl.range(0, decoder.layers * 2 * WIDTH, heads.block_shape[0], num_stages=MEMORY_STAGES):
-            place, part, unit = _cross_piece(models, decoder, tile, first, turn, WIDTH)
-            matrix = read(heads, place.inner + (part - Q) * WIDTH + unit)
-            dx = tl.dot(take(saved, tile, place.block, part, unit), matrix, dx)
+            offsets, part, unit = _cross_piece(models, decoder, tile, first, turn, WIDTH)
+            matrix = read(heads, offsets.inner + (part - Q) * WIDTH + unit)
+            dx = tl.dot(take(saved, tile, offsets.block, part, unit), matrix, dx)
     dx = norm.backward(batch, models, saved, end, tile, dx, False)[0]
     for done in tl.range(stack.layers, num_stages=1, disable_licm=True):
         layer = stack.layers - 1 - done
         blocks, lines = layer * stack.blocks, tile.slot * models.lines + first + layer * stack.lines
         if ADAPTER:
-            place = moved(stack.adapter, blocks, lines)
-            dx = feedforward.backward(batch, models, saved, place, tile, pieces, dx, ADAPTER, STAGES)
-        place = moved(stack.feedforward, blocks, lines)
-        dx = feedforward.backward(batch, models, saved, place, tile, pieces, dx, 0, STAGES)
+            offsets = moved(stack.adapter, blocks, lines)
+            dx = feedforward.backward(batch, models, saved, offsets, tile, pieces, dx, ADAPTER, STAGES)
+        offsets = moved(stack.feedforward, blocks, lines)
+        dx = feedforward.backward(batch, models, saved, offsets, tile, pieces, dx, 0, STAGES)
         if DECODER:
-            place = moved(stack.cross, blocks, lines)
-            dx = attention.backward(batch, models, saved, place, tile, heads, dx, False, True)
-        place = moved(stack.attention, blocks, lines)
-        dx = attention.backward(batch, models, saved, place, tile, heads, dx, DECODER, False)
+            offsets = moved(stack.cross, blocks, lines)
+            dx = attention.backward(batch, models, saved, offsets, tile, heads, dx, False, True)
+        offsets = moved(stack.attention, blocks, lines)
+        dx = attention.backward(batch, models, saved, offsets, tile, heads, dx, DECODER, False)
     put(saved, tile, end.block, D_EMBEDDED, dx)

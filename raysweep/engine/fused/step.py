@@ -17,6 +17,7 @@ from raysweep.engine.fused.workspace import Workspace, inputs
 from raysweep.engine.layout import Layout, round_up
 from raysweep.engine.lexicon import Lexicon
 from raysweep.engine.packing import TILE
+from raysweep.engine.step import dtype_name
 
 # A slot's room grows by this many rows. Triton would compile anew for a count of tiles not divisible by 16.
 _SPAN = 16 * TILE
@@ -53,15 +54,15 @@ class FusedStep:
     def __init__(self, layout: Layout, lexicon: Lexicon, slots: int, settings: Settings) -> None:
         self.layout, self.lexicon, self._settings = layout, lexicon, settings
         # Triton's interpreter, which runs the kernels on a CPU, has no bf16.
-        precision = torch.bfloat16 if lexicon.device.type == "cuda" else torch.float32
-        self.name = f"fused {str(precision).removeprefix('torch.')}"
+        self.precision = torch.bfloat16 if lexicon.device.type == "cuda" else torch.float32
+        self.name = f"fused {dtype_name(self.precision)}"
         self.state = weights.new_state(layout, slots, lexicon.device)
-        self._rounded = self.state[0].to(precision, copy=True)
+        self._rounded = self.state[0].to(self.precision, copy=True)
         self._reserve(_SPAN)
 
     def _reserve(self, slot_rows: int) -> None:
         """Make room for batches of this many rows. A batch that needs more gets more: no word is dropped."""
-        self._graphs: dict[tuple[bool, int], Callable[[], None]] = {}
+        self._graphs: dict[tuple[bool, int, bool], Callable[[], None]] = {}
         slot_rows = round_up(slot_rows, _SPAN)
         self.space = Workspace(self.layout, self.state, self._rounded, slot_rows, self._settings)
         self._queue = Queue(self.chunk, self.space, self.lexicon.table)
@@ -73,13 +74,13 @@ class FusedStep:
         queued, device = self._queue.inputs, self.lexicon.device
         self._queue.clear()
         queued.cells[:steps, :active, :rows] = self.lexicon.cells(batches.marks)
-        for name in ("tiles", "key", "loss_weight", "schedule"):
+        for name in ("tiles", "key", "loss_weight", "smoothing", "schedule"):
             getattr(queued, name)[:steps, :active] = torch.from_numpy(getattr(batches, name)).to(device)
         slot, tile = (torch.arange(n, device=device) for n in queued.owner.shape[1:])
         used = tile < queued.tiles[..., None]
         queued.owner.copy_(torch.where(used, slot[:, None], -1))
         self._rounded.copy_(self.state[0])
-        replay = self._graph(True, active)
+        replay = self._graph(True, active, bool(batches.smoothing.any()))
         for _ in range(steps):
             replay()
         return torch.where(used, self._queue.losses, 0)[:steps, :active]
@@ -104,10 +105,13 @@ class FusedStep:
         parts = found[: len(found) - spare].split([len(rows) for rows in cells.values()])
         return dict(zip(cells, parts, strict=True))
 
-    def _graph(self, train: bool, active: int) -> Callable[[], None]:
-        if (train, active) not in self._graphs:
-            launches = program.training(self.space, active) if train else program.scoring(self.space)
+    def _graph(self, train: bool, active: int, smoothed: bool = False) -> Callable[[], None]:
+        key = train, active, smoothed
+        if key not in self._graphs:
+            launches = (
+                program.training(self.space, active, smoothed) if train else program.scoring(self.space)
+            )
             # No graph refers back to the step: the garbage collector might free it during a recording.
             work = partial(self._queue.step if train else self._queue.run, launches)
-            self._graphs[train, active] = Recording(work, launches) if self.state.is_cuda else work
-        return self._graphs[train, active]
+            self._graphs[key] = Recording(work, launches) if self.state.is_cuda else work
+        return self._graphs[key]

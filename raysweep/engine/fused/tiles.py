@@ -59,7 +59,7 @@ class Saved(NamedTuple):
 
     planes: Tensor  # [records * PLANES * TILE, width]
     precisions: Tensor  # [records, TILE]: one over the standard deviation that the LayerNorm saw
-    firing: Tensor  # [records, words, TILE, 4]: a bit for each hidden unit that was on
+    relu_bits: Tensor  # [records, words, TILE, 4]: a bit for each hidden unit that was on
     sums: Tensor  # [records, width, 4]: the tile's share of the gradients of gain, shift and outer bias
     normalizers: Tensor  # [tiles * TILE]: log2 of the softmax's denominator; infinite where no target is
     blocks: tl.constexpr
@@ -68,7 +68,7 @@ class Saved(NamedTuple):
     head: tl.constexpr
 
 
-class Place(NamedTuple):
+class Offsets(NamedTuple):
     """A block, and the lines at which its tensors start."""
 
     block: int
@@ -108,17 +108,17 @@ def rows_of(tile: Tile) -> tl.tensor:
 
 
 @triton.jit
-def moved(place: Place, blocks: tl.tensor, lines: tl.tensor) -> Place:
+def moved(offsets: Offsets, blocks: tl.tensor, lines: tl.tensor) -> Offsets:
     """The same block of another layer or slot."""
-    return Place(
-        blocks + place.block,
-        place.units,
-        lines + place.inner,
-        lines + place.inner_bias,
-        lines + place.outer,
-        lines + place.outer_bias,
-        lines + place.gain,
-        lines + place.shift,
+    return Offsets(
+        blocks + offsets.block,
+        offsets.units,
+        lines + offsets.inner,
+        lines + offsets.inner_bias,
+        lines + offsets.outer,
+        lines + offsets.outer_bias,
+        lines + offsets.gain,
+        lines + offsets.shift,
     )
 
 

@@ -1,4 +1,4 @@
-"""The kernel that updates every weight, and the list of jobs into which it cuts a model."""
+"""The kernel that updates every weight, and the list of work items into which it cuts a model."""
 
 import triton
 import triton.language as tl
@@ -12,7 +12,7 @@ from raysweep.engine.fused.tiles import (
     PLANES,
     Batch,
     Models,
-    Place,
+    Offsets,
     Q,
     Saved,
     moved,
@@ -21,8 +21,8 @@ from raysweep.engine.fused.windows import Window
 from raysweep.engine.layout import ATTENTION, Block, Layout
 
 _ATTENTION, _FEEDFORWARD, _ADAPTER, _OUTPUT, _EMBEDDING, _BLOCK_END, _STACK_END = map(tl.constexpr, range(7))
-UNITS = 64  # the lines of a matrix that one job takes; in attention, up to twice as many
-_FIELDS = tl.constexpr(3 + len(Place._fields))
+UNITS = 64  # the lines of a matrix that one item takes; in attention, up to twice as many
+_FIELDS = tl.constexpr(3 + len(Offsets._fields))
 
 
 def _source(layout: Layout, block: Block, part: tl.constexpr = Q) -> int:
@@ -39,28 +39,30 @@ def _source(layout: Layout, block: Block, part: tl.constexpr = Q) -> int:
     return holder.index * PLANES.value + which.value
 
 
-def jobs(layout: Layout, places: dict[Block, Place], attention_units: int) -> list[list[int]]:
-    """Each job's kind, first unit, source and place, in the model's order.
+def work_items(layout: Layout, blocks: dict[Block, Offsets], attention_units: int) -> list[list[int]]:
+    """Each item's kind, first unit, source and offsets, in the model's order.
 
-    That puts attention's jobs, which wait for memory, among the feed-forward ones, which compute.
+    That puts attention's items, which wait for memory, among the feed-forward ones, which compute.
     """
-    listed: list[tuple[tl.constexpr, int, int, Place]] = []
-    for block, place in places.items():
+    listed: list[tuple[tl.constexpr, int, int, Offsets]] = []
+    for block, offsets in blocks.items():
         if block.kind in ATTENTION:
             for unit in range(0, 4 * layout.width, attention_units):
-                listed.append((_ATTENTION, unit, _source(layout, block, Q + unit // layout.width), place))
+                listed.append((_ATTENTION, unit, _source(layout, block, Q + unit // layout.width), offsets))
         elif block.kind != "norm":
             kind = _ADAPTER if block.kind == "adapter" else _FEEDFORWARD
-            listed += [(kind, unit, _source(layout, block), place) for unit in range(0, place.units, UNITS)]
-    anywhere = places[layout.blocks[0]]
+            listed += [
+                (kind, unit, _source(layout, block), offsets) for unit in range(0, offsets.units, UNITS)
+            ]
+    anywhere = blocks[layout.blocks[0]]
     listed += [(_OUTPUT, unit, 0, anywhere) for unit in range(0, len(layout.vocabulary), UNITS)]
     listed += [(_EMBEDDING, unit, 0, anywhere) for unit in range(0, layout.embedding_rows, UNITS)]
     listed += [
-        (_BLOCK_END if block.inner else _STACK_END, 0, 0, place)
-        for block, place in places.items()
+        (_BLOCK_END if block.inner else _STACK_END, 0, 0, offsets)
+        for block, offsets in blocks.items()
         if block.norm
     ]
-    return [[kind.value, unit, source, *place] for kind, unit, source, place in listed]
+    return [[kind.value, unit, source, *offsets] for kind, unit, source, offsets in listed]
 
 
 @triton.jit
@@ -68,46 +70,47 @@ def update(
     batch: Batch,
     models: Models,
     saved: Saved,
-    table: tl.tensor,  # of `jobs`
+    table: tl.tensor,  # of `work_items`
     encoder_end: int,
     decoder_end: int,
     pieces: Window,  # some units' lines of a matrix
     strips: Window,  # half a plane
     lefts: Window,  # some columns of a plane
     tiles: Window,
+    smoothing: tl.tensor,  # as in `output_loss`
     ADAPTER: tl.constexpr,
     STAGES: tl.constexpr,
 ) -> None:
-    """A job reads no weight but those that it updates, so the jobs may run in any order."""
-    job, slot = table + tl.program_id(0) * _FIELDS, tl.program_id(1)
-    kind, unit, source = tl.load(job), tl.multiple_of(tl.load(job + 1), 16), tl.load(job + 2)
-    place = Place(
-        tl.load(job + 3),
-        tl.load(job + 4),
-        tl.load(job + 5),
-        tl.load(job + 6),
-        tl.load(job + 7),
-        tl.load(job + 8),
-        tl.load(job + 9),
-        tl.load(job + 10),
+    """An item reads no weight but those that it updates, so the items may run in any order."""
+    item, slot = table + tl.program_id(0) * _FIELDS, tl.program_id(1)
+    kind, unit, source = tl.load(item), tl.multiple_of(tl.load(item + 1), 16), tl.load(item + 2)
+    offsets = Offsets(
+        tl.load(item + 3),
+        tl.load(item + 4),
+        tl.load(item + 5),
+        tl.load(item + 6),
+        tl.load(item + 7),
+        tl.load(item + 8),
+        tl.load(item + 9),
+        tl.load(item + 10),
     )
-    place = moved(place, 0, slot * models.lines)
+    offsets = moved(offsets, 0, slot * models.lines)
     if tl.load(batch.tiles + slot) == 0:
         return
     if kind == _ATTENTION:
-        attention.update(batch, models, saved, place, slot, unit, source, lefts, tiles)
+        attention.update(batch, models, saved, offsets, slot, unit, source, lefts, tiles)
     elif kind == _FEEDFORWARD:
-        feedforward.update(batch, models, saved, place, slot, unit, source, pieces, strips, 0, STAGES)
+        feedforward.update(batch, models, saved, offsets, slot, unit, source, pieces, strips, 0, STAGES)
     elif kind == _ADAPTER:
         if ADAPTER:
             feedforward.update(
-                batch, models, saved, place, slot, unit, source, pieces, strips, ADAPTER, STAGES
+                batch, models, saved, offsets, slot, unit, source, pieces, strips, ADAPTER, STAGES
             )
     elif kind == _OUTPUT:
-        output.update(batch, models, saved, slot, unit, decoder_end, pieces, strips)
+        output.update(batch, models, saved, slot, unit, decoder_end, pieces, strips, smoothing)
     elif kind == _EMBEDDING:
         embedding.update(
             batch, models, saved, slot, unit, encoder_end, decoder_end, strips, pieces.block_shape[0]
         )
     else:
-        norm.update(batch, models, saved, place, slot, kind == _BLOCK_END, strips.block_shape[1])
+        norm.update(batch, models, saved, offsets, slot, kind == _BLOCK_END, strips.block_shape[1])

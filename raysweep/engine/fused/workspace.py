@@ -22,18 +22,19 @@ class Inputs(NamedTuple):
     tiles: Tensor  # [..., slots]
     key: Tensor
     loss_weight: Tensor
+    smoothing: Tensor
     schedule: Tensor  # [..., slots, 3]
 
 
 def inputs(steps: int, slots: int, slot_rows: int, device: torch.device) -> tuple[Tensor, Inputs]:
-    widths = [slot_rows, slot_rows // TILE, 1, 1, 1, 3]
+    widths = [slot_rows, slot_rows // TILE, 1, 1, 1, 1, 3]
     rooms = [round_up(slots * width, 4) for width in widths]  # kernels expect 16-byte alignment
     buffer = torch.zeros(steps, sum(rooms), dtype=torch.int32, device=device)
-    cells, owner, tiles, key, loss_weight, schedule = (
+    cells, owner, tiles, key, loss_weight, smoothing, schedule = (
         part[:, : slots * width].unflatten(1, (slots, width))
         for part, width in zip(buffer.split(rooms, 1), widths, strict=True)
     )
-    floats = loss_weight.view(torch.float32)[..., 0], schedule.view(torch.float32)
+    floats = (part.view(torch.float32) for part in (loss_weight[..., 0], smoothing[..., 0], schedule))
     return buffer, Inputs(cells, owner, tiles[..., 0], key[..., 0], *floats)
 
 
@@ -78,7 +79,7 @@ class Workspace:
         self.saved = Saved(
             planes=torch.empty(records * PLANES.value * TILE, width, dtype=rounded.dtype, device=device),
             precisions=torch.empty(records, TILE, device=device),
-            firing=torch.empty(records, words, TILE, 4, dtype=torch.int16, device=device),
+            relu_bits=torch.empty(records, words, TILE, 4, dtype=torch.int16, device=device),
             sums=torch.empty(records, width, 4, device=device),
             normalizers=torch.empty(rows, device=device),
             blocks=tl.constexpr(blocks),
