@@ -1,9 +1,6 @@
 """Importing this does not import torch."""
 
+from raysweep.engine.errors import EngineBroken
 from raysweep.trainers.progress import Progress
 
 __all__ = ["EngineBroken", "Progress"]
-
-
-class EngineBroken(Exception):
-    """The device is unusable in this process. Its trials can go on from their checkpoints in a new one."""

@@ -1,5 +1,6 @@
 """What the fused step and the portable step have in common."""
 
+import threading
 from collections.abc import Mapping
 from typing import Any, Protocol
 
@@ -11,6 +12,9 @@ from torch import Tensor
 from raysweep.engine.feed import Batches
 from raysweep.engine.layout import Layout
 from raysweep.engine.lexicon import Lexicon
+
+# Held while a CUDA graph is recorded, and by whoever frees graphs or memory, which could spoil it.
+recording = threading.Lock()
 
 
 class Step(Protocol):
@@ -29,7 +33,7 @@ class Step(Protocol):
         """Returns [steps, slots, tiles]: each tile's part of the loss, 0 in an unused tile."""
 
     def mistakes(self, cells: Mapping[int, Tensor]) -> dict[int, Tensor]:
-        """For each slot's rows (whole tiles), whether the likeliest character is not the target."""
+        """For each slot's rows (whole tiles), whether the likeliest symbol is not the target."""
 
 
 def fetch(tensor: Tensor) -> NDArray[Any]:
@@ -47,13 +51,18 @@ def dtype_name(precision: torch.dtype) -> str:
 
 def provenance(step: Step) -> dict[str, str]:
     """What a result records about how it was computed."""
-    return {
+    recorded = {
         "device": device_name(step.lexicon.device),
         "step": step.name,
         "precision": dtype_name(step.precision),
         "torch": str(torch.__version__),
         "numpy": np.__version__,
     }
+    if step.name.startswith("fused"):
+        import triton
+
+        recorded["triton"] = triton.__version__
+    return recorded
 
 
 def device_name(device: torch.device) -> str:
