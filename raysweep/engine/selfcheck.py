@@ -10,6 +10,7 @@ from torch import Tensor
 
 from raysweep.data.loading import load_corpus
 from raysweep.engine import packing, weights
+from raysweep.engine.cpu.choice import cpu_step
 from raysweep.engine.feed import Batches, Feed, side_by_side
 from raysweep.engine.fused.settings import launch_settings, unfit
 from raysweep.engine.layout import Layout
@@ -36,13 +37,14 @@ class StepMaker:
     def make(self, model: ModelSettings, slots: int, smoothed: bool = False) -> Step:
         """A step for trials that all have label smoothing, or all lack it."""
         layout = Layout(model, self._lexicon.corpus.vocabulary)
-        if self._lexicon.device.type == "cuda":
-            with self._checking:
-                if (model, smoothed) not in self._faults:
-                    self._faults[model, smoothed] = fault(layout, self._lexicon, smoothed)
-            if self._faults[model, smoothed] is None:
-                return fused_step(layout, self._lexicon, slots)
-            self._notify(f"Using the portable step, which is slower: {self._faults[model, smoothed]}.")
+        if self._lexicon.device.type == "cpu":
+            return cpu_step(layout, self._lexicon, slots, cores=self._cores)
+        with self._checking:
+            if (model, smoothed) not in self._faults:
+                self._faults[model, smoothed] = fault(layout, self._lexicon, smoothed)
+        if self._faults[model, smoothed] is None:
+            return fused_step(layout, self._lexicon, slots)
+        self._notify(f"Using the portable step, which is slower: {self._faults[model, smoothed]}.")
         return PortableStep(layout, self._lexicon, slots)
 
 

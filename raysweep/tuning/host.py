@@ -71,7 +71,6 @@ class EngineHost:
             setup.corpus,
             setup.store,
             "cpu" if self._gpu is None else "cuda",
-            threads=self._max_trials if self._gpu is None else 1,
             checkpoint_seconds=setup.checkpoint_seconds,
         )
         self._started.set()
