@@ -16,6 +16,11 @@ arms:
   long: {train: {steps_per_language: 2000}}
   tag_long: {model: {language_tag: true}, train: {steps_per_language: 2000}}
 
+  # Is it the recipe? This one warms up, decays, and draws rare words more often.
+  recipe:
+    train: &recipe {lr: 2.0e-3, warmup: 400, schedule: linear, word_power: 0.5}
+  recipe_tag: {model: {language_tag: true}, train: *recipe}
+
   # Are there too few parameters?
   narrow: {model: {width: 64, feedforward: 256}}
   wide: {model: {width: 256, feedforward: 1024}}

@@ -34,7 +34,7 @@ class Bench:
 
     def engine(self, name, **options):
         store = Store(self.folder / name)
-        self.engines.append(Engine(CORPUS, store, self.device, threads=2, **options))
+        self.engines.append(Engine(CORPUS, store, self.device, **options))
         return self.engines[-1], store
 
     def run(self, name, *trials):
@@ -131,10 +131,10 @@ def test_running_out_of_memory_fails_one_shape_which_can_then_be_retried(bench, 
     big = bench.trial(max_steps=5).model_copy(update={"model": TINY.model_copy(update={"feedforward": 24})})
     make = StepMaker.make
 
-    def short_of_memory(maker, model, slots):
+    def short_of_memory(maker, model, slots, smoothed):
         if model == big.model:
             raise torch.OutOfMemoryError("tried to allocate 9 GiB")
-        return make(maker, model, slots)
+        return make(maker, model, slots, smoothed)
 
     with monkeypatch.context() as patch:
         patch.setattr(StepMaker, "make", short_of_memory)
