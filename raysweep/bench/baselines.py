@@ -25,11 +25,12 @@ _STOCK_LENGTH = 24
 
 def _batches(job: Job, count: int) -> list[tuple[Tensor, Tensor]]:
     """Sources and targets, each padded to the longest of its batch."""
-    encode, size = job.corpus.vocabulary.encode, job.trial().train.batch_size
+    vocabulary, size = job.corpus.vocabulary, job.trial().train.batch_size
     tokens = [
         language.train.pairs[i] for language in job.corpus.languages.values() for i in language.train.tokens
     ]
-    drawn = (map(encode, tokens[i]) for i in cycle(np.random.default_rng(0).permutation(len(tokens))))
+    shuffled = (tokens[i] for i in cycle(np.random.default_rng(0).permutation(len(tokens))))
+    drawn = ((vocabulary.encode_source(raw), vocabulary.encode_target(gold)) for raw, gold in shuffled)
     pairs = ((source, target) for source, target in drawn if source and target)
     batches = []
     for _ in range(count):
