@@ -46,9 +46,7 @@ class Forward:
         self.source_mask, self.causal_mask = mask(rows.source_length), mask(rows.position + 1)
         if key is not None:
             self.noise = dropout.noise(layout, device)
-            sites = torch.arange(2 * len(layout.blocks), dtype=torch.int32, device=device) * dropout.SITE
-            tiles = torch.arange(len(within), dtype=torch.int32, device=device)
-            self.seeds = dropout.scramble(key + sites[:, None] + tiles)[..., None] * self.noise[:TILE]
+            self.seeds = dropout.row_seeds(layout, key, len(within), self.noise)
 
     def logits(self) -> Tensor:
         memory = self.embed(self.rows.source)

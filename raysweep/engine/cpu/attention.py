@@ -1,8 +1,8 @@
 """Attention word by word, so that no score is computed only to be masked.
 
 A head's queries are the first columns of `queries`, and its keys and values the last two groups of `width`
-columns of `context`; in self-attention the two are one matrix. `biases` is [3, width]. The key's bias moves all
-of a row's scores alike, so it has no effect and no gradient.
+columns of `context`; in self-attention the two are one matrix. `biases` is [3, width]. The key's bias
+moves all of a row's scores alike, so it has no effect and no gradient.
 
 `shares` keeps the softmax for the backward pass, as [word][head][query][key]. A dropped share is negative.
 """

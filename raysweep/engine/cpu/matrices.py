@@ -6,9 +6,13 @@ from functools import cached_property
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from raysweep.engine.cpu.jit import Array
+
+ROW_MULTIPLE = 16  # of a shard. oneDNN compiles a product for each shape that it meets
+AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def as_array(tensor: Tensor) -> Array:
@@ -38,6 +42,16 @@ def multiply(left: Matrix, right: Matrix, out: Matrix, *, add: bool = False) -> 
     else:
         np.matmul(left.array, right.array, out=out.array)
     return out
+
+
+def convolve(x: Matrix, weight: Matrix) -> Matrix:
+    """x @ weight.T by oneDNN, whose fp32 product uses AVX-512 on any make of processor.
+
+    torch has no plainer way to it than a 1x1 convolution of at least 16 images.
+    """
+    images = x.tensor.view(ROW_MULTIPLE, -1, 1, x.columns).permute(0, 3, 1, 2)
+    out = F.conv2d(images, weight.tensor[:, :, None, None])
+    return Matrix(out.permute(0, 2, 3, 1).reshape(x.rows, weight.rows).contiguous())
 
 
 class Buffers:

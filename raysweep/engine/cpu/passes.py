@@ -10,7 +10,7 @@ from torch import Tensor
 from raysweep.engine import dropout, weights
 from raysweep.engine.cpu import attention, rowwise
 from raysweep.engine.cpu.jit import Array
-from raysweep.engine.cpu.matrices import Buffers, Matrix, as_array, multiply
+from raysweep.engine.cpu.matrices import AVX512, Buffers, Matrix, as_array, convolve, multiply
 from raysweep.engine.cpu.shards import Shard, Side
 from raysweep.engine.layout import Block, Layout
 from raysweep.engine.packing import TILE
@@ -74,7 +74,7 @@ class Pass:
         return self._logits.array + self._vectors["output.bias"]
 
     def backward(self, smoothing: np.float32, weight: np.float32, grads: Parts) -> Array:
-        """Overwrite `grads` with the gradient of the weighted loss, and return each target row's part of it."""
+        """Overwrite `grads` with the weighted loss's gradient, and return each target row's loss."""
         shard, take, width = self._shard, self._buffers.take, self._layout.width
         losses = np.empty(len(shard.targets), np.float32)
         bias, d_bias = self._vectors["output.bias"], grads.vectors["output.bias"]
@@ -211,6 +211,8 @@ class Pass:
     def _linear(self, name: str, x: Matrix, buffer: object) -> Matrix:
         """Without the bias, which the next kernel adds."""
         matrix = self._matrices[name]
+        if AVX512 and not self._masks:
+            return convolve(x, matrix)
         return multiply(x, matrix.T, self._buffers.take(buffer, x.rows, matrix.rows))
 
     def _linear_backward(

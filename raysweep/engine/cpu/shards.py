@@ -1,4 +1,4 @@
-"""Deals a batch's words into shards, each small enough for a core's cache."""
+"""Deals a batch's words into shards, which cores can work on side by side."""
 
 from typing import NamedTuple
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from raysweep.data.vocabulary import PAD
 from raysweep.engine.cpu.jit import Array
+from raysweep.engine.cpu.matrices import ROW_MULTIPLE
 from raysweep.engine.layout import Layout, round_up
 from raysweep.engine.lexicon import Rows
 from raysweep.engine.packing import TILE
 
 MAX_SHARDS = 8  # each has a gradient of its own
-_SHARD_ROWS = 512
-_ROW_MULTIPLE = 16  # oneDNN compiles a product for each shape that it meets
+_SHARD_ROWS = 832  # each product costs a call, so that halving this adds a tenth to a step
 
 
 class Side(NamedTuple):
@@ -34,11 +34,11 @@ class Shard(NamedTuple):
 
 def training_shards(rows: int) -> int:
     """It depends on the batch alone, so the sums do not change with the cores. Two cores get equal shares."""
-    return 1 if rows <= _SHARD_ROWS // 2 else min(2 * -(-rows // (2 * _SHARD_ROWS)), MAX_SHARDS)
+    return 1 if rows <= _SHARD_ROWS // 4 else min(2 * -(-rows // (2 * _SHARD_ROWS)), MAX_SHARDS)
 
 
 def scoring_shards(rows: int) -> int:
-    return -(-rows // (2 * _SHARD_ROWS))
+    return -(-rows // _SHARD_ROWS)
 
 
 class Words:
@@ -67,7 +67,7 @@ class Words:
 
     def _side(self, symbols: Array, starts: Array, lengths: Array) -> Side:
         layout, edges = self._layout, np.append(0, lengths.cumsum())
-        origins = np.zeros(round_up(edges[-1], _ROW_MULTIPLE), np.intp)
+        origins = np.zeros(round_up(edges[-1], ROW_MULTIPLE), np.intp)
         origins[: edges[-1]] = np.arange(edges[-1]) + np.repeat(starts - edges[:-1], lengths)
         languages = np.asarray(self._rows.language)[origins]
         lines = [symbols[origins], layout.line("positions.weight") + np.asarray(self._rows.position)[origins]]

@@ -1,4 +1,4 @@
-"""Shares a step's shards, and then its update, among cores. The numbers do not depend on how many there are."""
+"""Shares out a step's shards, and then its update. The numbers do not depend on the number of cores."""
 
 import threading
 from collections.abc import Callable, Mapping
