@@ -5,15 +5,25 @@ from typing import Annotated, Any
 
 import typer
 
-from raysweep.cli.common import AsJson, print_json
+from raysweep.cli.common import (
+    AsJson,
+    ColumnsOption,
+    TaskOption,
+    parse_columns,
+    print_json,
+    print_notices,
+    printable,
+)
 from raysweep.errors import RaysweepError
-from raysweep.scoring import format_err
 
 app = typer.Typer()
 data = typer.Typer(help="Download, audit or split a corpus.", no_args_is_help=True)
 app.add_typer(data, name="data")
 
 Source = Annotated[str, typer.Argument(metavar="DIR", help="A corpus folder, or demo, or multilexnorm.")]
+Languages = Annotated[
+    str | None, typer.Option("--languages", metavar="A,B", help="Only these, as in a search space.")
+]
 
 
 @data.command()
@@ -25,27 +35,50 @@ def fetch(
     as_json: AsJson = False,
 ) -> None:
     """Download MultiLexNorm's twelve languages, then audit them."""
+    from raysweep.audit import check
     from raysweep.data.download import fetch
 
-    _audit(fetch(to, url), as_json)
+    _report(check(fetch(to, url)), as_json)
 
 
 @data.command()
-def check(source: Source, as_json: AsJson = False) -> None:
+def check(
+    source: Source,
+    task: TaskOption = None,
+    columns: ColumnsOption = None,
+    languages: Languages = None,
+    as_json: AsJson = False,
+) -> None:
     """Audit a corpus: sizes, splits, words that a model cannot handle, and leaks."""
-    _audit(_folder_first(source), as_json)
+    from raysweep.audit import check
+    from raysweep.tasks import DEFAULT_TASK
+
+    task = task or DEFAULT_TASK.name
+    _report(
+        check(_folder_first(source), _codes(languages), task=task, columns=parse_columns(columns)), as_json
+    )
 
 
 @data.command()
 def split(
-    source: Source, to: Annotated[Path, typer.Option("--to", metavar="DIR", help="A new or empty folder.")]
+    source: Source,
+    to: Annotated[Path, typer.Option("--to", metavar="DIR", help="A new or empty folder.")],
+    task: TaskOption = None,
+    columns: ColumnsOption = None,
+    languages: Languages = None,
 ) -> None:
-    """Write train, dev and test as .norm files, exactly as trials use them."""
+    """Write train, dev and test in the task's own format, exactly as trials use them."""
     from raysweep.data.loading import corpus_folder, read_releases
+    from raysweep.data.splits import require_training
     from raysweep.data.writing import write_splits
+    from raysweep.tasks import DEFAULT_TASK, get_task
 
-    releases = read_releases(corpus_folder(_folder_first(source)))
-    write_splits(releases.values(), to)
+    chosen = get_task(task or DEFAULT_TASK.name)
+    folder = corpus_folder(_folder_first(source), chosen)
+    releases, notices = read_releases(folder, _codes(languages), task=chosen, columns=parse_columns(columns))
+    print_notices(notices)
+    require_training(releases.values())
+    write_splits(releases.values(), to, chosen)
     for code, release in releases.items():
         print(f"{to / code}: train, dev and {release.test_source} test")
 
@@ -54,10 +87,11 @@ def _folder_first(source: str) -> str | Path:
     return Path(source) if Path(source).is_dir() else source
 
 
-def _audit(source: str | Path, as_json: bool) -> None:
-    from raysweep.data.audit import check
+def _codes(languages: str | None) -> list[str] | None:
+    return None if languages is None else languages.replace(",", " ").split()
 
-    audit = check(source)
+
+def _report(audit: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(audit)
     else:
@@ -67,16 +101,23 @@ def _audit(source: str | Path, as_json: bool) -> None:
 
 
 def _print_audit(audit: dict[str, Any]) -> None:
-    languages = audit["languages"]
+    from raysweep.tasks import get_task
+
+    languages, edits_text = audit["languages"], get_task(audit["task"]).edits_text
+    left_out = () if edits_text else ("changed", "lookup dev ERR", "test ERR")
+    symbols, units = ("characters", "sentences") if edits_text else ("symbols", "words")
     corpus = audit["folder"] or "The built-in synthetic corpus"
-    print(f"{corpus}: {len(languages)} language(s), {audit['characters']:,} characters in the vocabulary")
-    _print_table(
-        "In the files (tokens; the lookup table learns from all of train)",
-        ["language", "train", "changed", "dev", "test", "lookup dev ERR", "test ERR"],
-        [_file_row(code, language) for code, language in languages.items()],
+    print(
+        f"{printable(corpus)}: {len(languages)} language(s), {audit['characters']:,} {symbols} in the vocabulary"
     )
     _print_table(
-        "As trials use them (seen: sentences that stand in an earlier split too)",
+        "In the files (tokens; the lookup table learns from all of train)" if edits_text else "In the files",
+        ["language", "train", "changed", "dev", "test", "lookup dev ERR", "test ERR"],
+        [_file_row(code, language) for code, language in languages.items()],
+        left_out,
+    )
+    _print_table(
+        f"As trials use them (seen: {units} that stand in an earlier split too)",
         ["language", "split", "from", "tokens", "changed", "too long", "new char", "seen"],
         [
             [
@@ -90,6 +131,7 @@ def _print_audit(audit: dict[str, Any]) -> None:
             for code, language in languages.items()
             for name, used in language["splits"].items()
         ],
+        left_out,
     )
     if held_out := [code for code, language in languages.items() if _is_held_out(language)]:
         print(f"\nNo test gold, so the test is held-out: {', '.join(held_out)}")
@@ -99,7 +141,7 @@ def _print_audit(audit: dict[str, Any]) -> None:
         [_paper_row(code, language) for code, language in languages.items() if language["paper"]],
     )
     for warning in audit["warnings"]:
-        print(f"Warning: {warning}")
+        print(f"Warning: {printable(warning)}")
 
 
 def _is_held_out(language: dict[str, Any]) -> bool:
@@ -113,7 +155,10 @@ def _file_row(code: str, language: dict[str, Any]) -> list[str]:
 
     changed = _percent(language["train_changed"], language["train_tokens"])
     lookup = language["lookup_err"]
-    errs = [format_err(lookup[name]) if name in lookup else "-" for name in ("dev", "test")]
+    errs = [
+        "-" if name not in lookup else "none" if lookup[name] is None else f"{lookup[name]:.4f}"
+        for name in ("dev", "test")
+    ]
     return [code, size("train"), changed, size("dev"), size("test"), *errs]
 
 
@@ -131,16 +176,21 @@ def _percent(part: int, whole: int) -> str:
     return f"{part / whole:.1%}" if whole else "-"
 
 
-def _print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
+def _print_table(
+    title: str, header: list[str], rows: list[list[str]], left_out: tuple[str, ...] = ()
+) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
     if not rows:
         return
     words = ("language", "split", "from")
-    columns = (Column(name, justify="left" if name in words else "right", overflow="fold") for name in header)
+    shown = {i: name for i, name in enumerate(header) if name not in left_out}
+    columns = (
+        Column(name, justify="left" if name in words else "right", overflow="fold") for name in shown.values()
+    )
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*(row[i] for i in shown))
     print(f"\n{title}")
     Console(markup=False, emoji=False, highlight=False).print(table)

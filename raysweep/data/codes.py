@@ -3,7 +3,10 @@
 import re
 from collections.abc import Collection
 
+from raysweep.tasks import Task
+
 SIZES = "small|large|low|medium|high"  # of the training sets that inflection tasks publish side by side
+LATER_LANGUAGES = ("id", "ja", "ko", "th", "vi")  # added to MultiLexNorm after its first twelve
 _LONG_NAMES = {
     "da": "dan",
     "de": "deu",
@@ -44,3 +47,12 @@ def without_size(name: str) -> tuple[str, str | None]:
     """`ang_small` is the language `ang` with its small training set."""
     match = re.fullmatch(rf"(.+)[_-]({SIZES})", name.strip())
     return (match[1], match[2]) if match else (name, None)
+
+
+def is_multilexnorm_code(name: str) -> bool:
+    return name.strip().lower() in _CODES
+
+
+def spell_code(name: str, task: Task) -> str:
+    """As results show it: MultiLexNorm's short code for its own task, and otherwise the user's spelling."""
+    return canonical_code(name) if task.edits_text else name.strip()

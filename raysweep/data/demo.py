@@ -8,7 +8,7 @@ import random
 from itertools import product
 
 from raysweep.data.corpus import Pair
-from raysweep.data.sentence import Place, Sentence
+from raysweep.data.sentence import Location, Sentence
 from raysweep.data.splits import Release
 
 LANGUAGES = ("synth-a", "synth-b", "synth-c", "synth-d")
@@ -38,9 +38,10 @@ def demo_releases() -> dict[str, Release]:
                 lexicon.append((form, form if (position + index) % 3 == 0 else own[position]))
         releases[code] = Release(code)
         for split, count in _SENTENCES.items():
-            places = (Place("the synthetic demo corpus", record=number + 1) for number in range(count))
+            locations = (Location("the synthetic demo corpus", record=number + 1) for number in range(count))
             releases[code].gold[split] = [
-                Sentence(_sentence(lexicon, _TYPO_RATES[index], rng), code, place) for place in places
+                Sentence(_sentence(lexicon, _TYPO_RATES[index], rng), code, location)
+                for location in locations
             ]
     return releases
 

@@ -16,6 +16,7 @@ from raysweep.data.paper import PUBLISHED, WITHOUT_DEV
 from raysweep.data.sentence import GoldCheck
 from raysweep.data.writing import require_empty
 from raysweep.errors import RaysweepError
+from raysweep.tasks import DEFAULT_TASK
 
 RELEASE = "https://bitbucket.org/robvanderg/multilexnorm/raw/e92e5b8f111fea15c7c88aebd4c058f6a1ca8d74/data"
 MANIFEST = "download.json"
@@ -74,7 +75,7 @@ def _download_file(url: str, path: Path) -> str | None:
         # A proxy's sign-in page arrives with status 200 too.
         if not sentences or path.read_bytes().lstrip().lower().startswith((b"<!doctype", b"<html")):
             raise RaysweepError("it is empty, or a web page.")
-        if GoldCheck(sentences).is_masked() and path.stem != "test":
+        if GoldCheck(DEFAULT_TASK, sentences).is_masked() and path.stem != "test":
             raise RaysweepError("it has no gold.")
     except RaysweepError as error:
         path.unlink()

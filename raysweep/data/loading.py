@@ -2,29 +2,53 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
-from raysweep.data.codes import canonical_code
+from raysweep.data.codes import canonical_code, find_code, spell_code, without_size
 from raysweep.data.corpus import Corpus
 from raysweep.data.demo import demo_releases
-from raysweep.data.layout import SplitFiles, find_files
-from raysweep.data.sentence import GoldCheck, Sentence
-from raysweep.data.splits import Release
+from raysweep.data.folders import SplitFiles, find_files
+from raysweep.data.formats import may_name_languages, read_file
+from raysweep.data.formats.columns import ColumnFinder, ColumnNames
+from raysweep.data.sentence import GoldCheck, Sentence, WnutKeys
+from raysweep.data.sizes import choose_sizes
+from raysweep.data.splits import Release, require_training
+from raysweep.data.wnut import Capitals, lowercasing_notice
 from raysweep.errors import RaysweepError
+from raysweep.tasks import DEFAULT_TASK, Task, get_task
 
 
-def load_corpus(source: str | Path, languages: Sequence[str] | None = None) -> Corpus:
+class Releases(NamedTuple):
+    languages: dict[str, Release]
+    notices: tuple[str, ...] = ()
+
+
+def load_corpus(
+    source: str | Path,
+    languages: Sequence[str] | None = None,
+    *,
+    task: str = DEFAULT_TASK.name,
+    columns: ColumnNames | None = None,
+) -> Corpus:
     """`source` is the str "demo", the str "multilexnorm" (downloaded if need be), or a folder.
 
-    The corpus's keys are sorted canonical codes: asked for `tur`, it holds `tr`.
+    The corpus's keys are its sorted codes, whichever spelling `languages` has: see `codes.find_code`.
     """
-    releases = read_releases(corpus_folder(source), languages)
-    return Corpus({code: release.language() for code, release in releases.items()})
+    chosen = get_task(task)
+    releases, notices = read_releases(corpus_folder(source, chosen), languages, task=chosen, columns=columns)
+    with _explained_by(notices):
+        require_training(releases.values())
+        return Corpus({code: release.language() for code, release in releases.items()}, chosen, notices)
 
 
-def corpus_folder(source: str | Path) -> Path | None:
+def corpus_folder(source: str | Path, task: Task = DEFAULT_TASK) -> Path | None:
     """Where a corpus's files are. The built-in one has none."""
+    if source in ("demo", "multilexnorm") and task != DEFAULT_TASK:
+        raise RaysweepError(f"{source} is no corpus for {task.name}. Give its folder, as with --data DIR.")
     if source == "demo":
         return None
     if source == "multilexnorm":
@@ -34,62 +58,132 @@ def corpus_folder(source: str | Path) -> Path | None:
     return Path(source).expanduser()
 
 
-def read_releases(folder: Path | None, languages: Sequence[str] | None = None) -> dict[str, Release]:
-    wanted = None if languages is None else set(map(canonical_code, languages))
-    releases = demo_releases() if folder is None else _read_folder(folder, wanted)
-    codes = sorted(releases if wanted is None else wanted)
-    if missing := [code for code in codes if code not in releases]:
-        raise RaysweepError(
-            f"{folder or 'The demo corpus'} has no data for {', '.join(missing)}; "
-            f"it has {', '.join(sorted(releases))}. Change `languages`, or give a corpus with --data DIR."
-        )
+def read_releases(
+    folder: Path | None,
+    languages: Sequence[str] | None = None,
+    *,
+    task: Task = DEFAULT_TASK,
+    columns: ColumnNames | None = None,
+) -> Releases:
+    finder = ColumnFinder(task, columns)
+    releases, notices = (
+        Releases(demo_releases()) if folder is None else _read_folder(folder, languages, finder)
+    )
+    codes = {name: find_code(name, releases) for name in (releases if languages is None else languages)}
+    with _explained_by(notices):
+        if missing := [name for name, code in codes.items() if code is None]:
+            raise RaysweepError(
+                f"{folder or 'The demo corpus'} has no data for {', '.join(missing)}; "
+                f"it has {', '.join(sorted(releases))}. Change `languages`, or give a corpus with --data DIR."
+            )
     if not codes:
         raise RaysweepError(f"{folder or 'The list of languages'} holds no words.")
-    for code in codes:
-        if re.search(r"[+\s/\\]|^\.|^$", code):
+    chosen = {code: releases[code] for code in sorted(filter(None, codes.values()))}
+    for code in chosen:
+        if re.search(r"[+\s/\\]|^\.", code) or not code.isprintable():
             raise RaysweepError(
                 f"{folder}: {code!r} cannot be a language code, which has no space, plus or slash."
             )
-    return {code: releases[code] for code in codes}
+    return Releases(chosen, notices)
 
 
-def _read_folder(root: Path, wanted: set[str] | None) -> dict[str, Release]:
-    releases: dict[str, Release] = {}
-    for files in find_files(root).found:
-        # Only the folder can name the language of a .norm file, so one that is not wanted need not be read.
-        code = files.language
-        if code and wanted is not None and code not in wanted and ".norm" in files.paths[0].suffixes:
-            releases.setdefault(code, Release(code))
+@contextmanager
+def _explained_by(notices: Sequence[str]) -> Iterator[None]:
+    """A split or a language is often missing because its file was not read."""
+    try:
+        yield
+    except RaysweepError as error:
+        raise RaysweepError("\n".join([str(error), *notices])) from None
+
+
+def _read_folder(root: Path, languages: Sequence[str] | None, finder: ColumnFinder) -> Releases:
+    found, notices = find_files(root, finder.task)
+    releases: dict[str, Release] = {}  # by canonical code, so that two spellings are one language
+    wanted = {canonical_code(code) for name in languages or () for code in (name, without_size(name)[0])}
+
+    def release_of(name: str) -> Release:
+        return releases.setdefault(canonical_code(name), Release(spell_code(name, finder.task)))
+
+    def is_wanted(name: str) -> bool:
+        return languages is None or canonical_code(name) in wanted
+
+    found, competing, passed_over = choose_sizes(found, languages or (), root)
+    notices += [f"{path} is not used: it is for another size of training set." for path in passed_over]
+    for name, sizes in competing.items():
+        release_of(name).competing = sizes
+    for files in found:
+        # A file whose path alone gives its language need not be read unless that language is wanted.
+        if files.language and not is_wanted(files.language) and not may_name_languages(files.paths[0]):
+            release_of(files.language)
             continue
-        for code, sentences in _by_language(files, root).items():
-            release = releases.setdefault(code, Release(code))
-            if wanted is None or code in wanted:
-                _add(release, files.split, sentences)
-    return releases
+        for name, sentences in _by_language(files, root, finder).items():
+            release = release_of(name)
+            if is_wanted(name):
+                _add(release, files.split, sentences, finder.task)
+    for release in releases.values():
+        if _lowercase_wnut(release):
+            notices.append(lowercasing_notice(release.code))
+        if inserted := release.inserted.total():
+            notices.append(
+                f"{release.code}: {inserted:,} word(s) of the gold have no raw word and are left out."
+            )
+    return Releases({release.code: release for release in releases.values()}, (*notices, *finder.notices))
 
 
-def _by_language(files: SplitFiles, root: Path) -> dict[str, list[Sentence]]:
-    """Files that no folder or column assigns to a language take the name of the corpus folder."""
+def _by_language(files: SplitFiles, root: Path, finder: ColumnFinder) -> dict[str, list[Sentence]]:
+    """Files that no path or column assigns to a language take the name of the corpus folder."""
     groups: dict[str, list[Sentence]] = defaultdict(list)
-    for sentence in files.read():
+    codes: dict[str | None, str] = {}
+    spellings: dict[str, str] = {}  # the first of each language
+    for sentence in chain.from_iterable(read_file(path, finder) for path in files.paths):
         if sentence.pairs:
-            groups[canonical_code(sentence.language or "")].append(sentence)
+            if sentence.language not in codes:
+                name = (sentence.language or files.language or "").strip()
+                codes[sentence.language] = spellings.setdefault(canonical_code(name), name)
+            groups[codes[sentence.language]].append(sentence)
     if not groups:
         raise RaysweepError(f"{files.paths[0]} holds no words. Fill it or remove it.")
     if "" not in groups:
         return groups
     if len(groups) > 1:
-        raise groups[""][0].place.error("this sentence has no lang, though others have.")
-    return {canonical_code(root.resolve().name): groups[""]}
+        raise groups[""][0].location.error("this sentence has no lang, though others have.")
+    is_english = groups[""][0].wnut == WnutKeys.INPUT_AND_TWEET_ID
+    return {"en" if is_english else root.resolve().name: groups[""]}
 
 
-def _add(release: Release, split: str, sentences: list[Sentence]) -> None:
-    if GoldCheck(sentences).is_masked():
+def _add(release: Release, split: str, sentences: list[Sentence], task: Task) -> None:
+    path = sentences[0].location.path
+    is_masked = GoldCheck(task, sentences).is_masked()
+    sentences, inserted = _without_insertions(sentences)
+    if not sentences:
+        raise RaysweepError(f"{path} holds no raw words for {release.code}: its first column is empty.")
+    if is_masked:
         release.masked.setdefault(split, sentences)
-        return
-    earlier = release.gold.setdefault(split, sentences)
-    if earlier is not sentences and [s.pairs for s in earlier] != [s.pairs for s in sentences]:
+    elif split not in release.gold:
+        release.gold[split], release.inserted[split] = sentences, inserted
+    elif [s.pairs for s in release.gold[split]] != [s.pairs for s in sentences]:
         raise RaysweepError(
-            f"{earlier[0].place.path} and {sentences[0].place.path} both hold the {split} split "
+            f"{release.gold[split][0].location.path} and {path} both hold the {split} split "
             f"of {release.code}, and they differ. Remove one, or name a folder with only one."
         )
+
+
+def _without_insertions(sentences: list[Sentence]) -> tuple[list[Sentence], int]:
+    """Gold with no raw word cannot be normalized word by word."""
+    inserted = sum(1 for sentence in sentences for raw, gold in sentence.pairs if not raw and gold)
+    if inserted:
+        kept = ([(raw, gold) for raw, gold in sentence.pairs if raw or not gold] for sentence in sentences)
+        sentences = [s._replace(pairs=pairs) for s, pairs in zip(sentences, kept, strict=True) if pairs]
+    return sentences, inserted
+
+
+def _lowercase_wnut(release: Release) -> bool:
+    """Both sides, as MultiLexNorm did with that corpus."""
+    splits = [*release.gold.values(), *release.masked.values()]
+    if not any(sentences[0].wnut for sentences in splits):
+        return False
+    if not Capitals(chain.from_iterable(release.gold.values())).is_wnut:
+        return False
+    for sentences in splits:
+        sentences[:] = [sentence.lowercased() if sentence.wnut else sentence for sentence in sentences]
+    return True

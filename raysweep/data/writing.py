@@ -1,38 +1,22 @@
-"""Writes sentences as text, `.norm` or a Codabench submission."""
+"""Writes sentences as text, `.norm`, a word list or a Codabench submission."""
 
 import json
-import os
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from raysweep.atomic import whole_file
+from raysweep.data.formats.json_records import CODABENCH_MEMBER
 from raysweep.data.formats.norm import format_norm
-from raysweep.data.formats.records import CODABENCH_MEMBER
 from raysweep.data.sentence import Sentence
 from raysweep.data.splits import Release
 from raysweep.errors import RaysweepError
+from raysweep.tasks import Pair, Task
 
 Predicted = Iterable[tuple[Sentence, list[str]]]
 
-
-@contextmanager
-def whole_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is complete."""
-    if path.exists() and not path.is_file():  # a pipe or a device, which must stay what it is
-        with path.open("wb") as stream:
-            yield stream
-        return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as stream:
-            yield stream
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+MAX_RECORD_WORDS = 100_000  # a record is held whole
 
 
 def require_empty(folder: Path) -> None:
@@ -41,8 +25,12 @@ def require_empty(folder: Path) -> None:
 
 
 def write_text(predicted: Predicted, stream: BinaryIO) -> None:
-    for _, words in predicted:
-        stream.write(f"{' '.join(filter(None, words))}\n".encode())
+    started = False
+    for sentence, words in predicted:
+        text = " ".join(filter(None, words))
+        space, end = " " * bool(started and text), "\n" * (not sentence.continued)
+        stream.write(f"{space}{text}{end}".encode())
+        started = sentence.continued and bool(started or text)
 
 
 def write_norm(predicted: Predicted, stream: BinaryIO) -> None:
@@ -51,25 +39,57 @@ def write_norm(predicted: Predicted, stream: BinaryIO) -> None:
         stream.write(format_norm(sentence._replace(pairs=pairs)).encode())
 
 
+def write_items(predicted: Predicted, stream: BinaryIO, task: Task) -> None:
+    """The task's own file, with the predictions in the gold's place."""
+    for sentence, words in predicted:
+        stream.write(
+            "".join(_format_item(pair, task) for pair in zip(sentence.words, words, strict=True)).encode()
+        )
+
+
+def _format_item(pair: Pair, task: Task) -> str:
+    raw, _, features = pair[0].partition("\t")
+    cells = {"raw": raw, "gold": pair[1], "features": features}
+    return "\t".join(cells[column] for column in task.columns) + "\n"
+
+
 def write_codabench(predicted: Predicted, stream: BinaryIO) -> None:
     with (
         zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive,
         archive.open(CODABENCH_MEMBER, "w") as member,
     ):
         member.write(b"[")
-        for index, (sentence, words) in enumerate(predicted):
-            gold = [gold for _, gold in sentence.pairs]
-            record = {"raw": sentence.words, "norm": gold, "lang": sentence.language, "pred": words}
+        for index, record in enumerate(_records(predicted)):
             member.write(f"{',' if index else ''}\n{json.dumps(record)}".encode())
         member.write(b"\n]\n")
 
 
-def write_splits(releases: Iterable[Release], folder: Path) -> None:
-    """Writes `<language>/<split>.norm` with the very sentences that trials use."""
+def _records(predicted: Predicted) -> Iterator[dict[str, object]]:
+    pairs: list[Pair] = []
+    predictions: list[str] = []
+    for sentence, words in predicted:
+        pairs += sentence.pairs
+        predictions += words
+        if len(pairs) > MAX_RECORD_WORDS:
+            raise sentence.location.error(
+                f"this sentence has more than {MAX_RECORD_WORDS:,} words, too many for a Codabench record. "
+                "Break it up, or write .norm."
+            )
+        if not sentence.continued:
+            raw, gold = ([pair[side] for pair in pairs] for side in (0, 1))
+            yield {"raw": raw, "norm": gold, "lang": sentence.language, "pred": predictions}
+            pairs, predictions = [], []
+
+
+def write_splits(releases: Iterable[Release], folder: Path, task: Task) -> None:
+    """Writes `<language>/<split>.norm`, or `.tsv` for word lists, with the very sentences that trials use."""
     require_empty(folder)
+    ending = ".norm" if task.edits_text else ".tsv"
     for release, parts in [(release, release.parts()) for release in releases]:  # refuse before writing any
         for name, part in parts.items():
             # Under the name test.norm, a held-out test would later pass for an official one.
             label = ".held-out" if name == "test" and release.test_source == "held-out" else ""
-            with whole_file(folder / release.code / f"{name}{label}.norm") as stream:
-                stream.write("".join(map(format_norm, part.sentences)).encode())
+            with whole_file(folder / release.code / f"{name}{label}{ending}") as stream:
+                for sentence in part.sentences:
+                    text = format_norm(sentence) if task.edits_text else _format_item(sentence.pairs[0], task)
+                    stream.write(text.encode())

@@ -7,7 +7,6 @@ import pytest
 
 from raysweep.data.comparison import score
 from raysweep.errors import RaysweepError
-from raysweep.scoring import Counts, lookup_table, score_table
 from tests.data.command import raysweep, raysweep_json
 from tests.data.savers import norm_text, put, records
 
@@ -109,9 +108,3 @@ def test_records_are_scored_by_their_pred_column_and_by_language(tmp_path):
     scores = score(both, both)
     assert (scores["err"], scores["mean_err"]) == (2 / 3, 1 / 2)
     assert {code: own["err"] for code, own in scores["languages"].items()} == {"en": 1, "de": 0, "no": None}
-
-
-def test_the_lookup_table_takes_the_most_frequent_gold_and_the_first_of_a_tie():
-    table = lookup_table([("u", "u"), ("r", "are"), ("u", "you"), ("r", "r"), ("u", "you")])
-    assert table == {"u": "you", "r": "are"}
-    assert score_table(table, {("u", "you"): 3, ("r", "r"): 1, ("new", "new"): 2}) == Counts(6, 3, 5)

@@ -28,7 +28,7 @@ def pairs_in(path):
 
 
 def assert_is_the_corpus(root):
-    releases = read_releases(root)
+    releases = read_releases(root).languages
     read = {
         code: {name: [s.pairs for s in split] for name, split in (release.masked | release.gold).items()}
         for code, release in releases.items()
@@ -178,7 +178,7 @@ def test_wnuts_masked_file_is_lowercased_like_its_gold(tmp_path):
 )
 def test_spaces_around_a_word_are_no_part_of_it(name, content, tmp_path):
     put(tmp_path / "en" / name, content)
-    assert [s.pairs for s in read_releases(tmp_path)["en"].train] == [[("u", "you")]]
+    assert [s.pairs for s in read_releases(tmp_path).languages["en"].train] == [[("u", "you")]]
 
 
 def test_a_spreadsheet_may_have_a_title_other_columns_and_a_language_column(tmp_path):

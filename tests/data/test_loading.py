@@ -3,10 +3,9 @@ import sys
 
 import pytest
 
-from raysweep.data.loading import load_corpus, read_releases
-from raysweep.data.sentence import all_pairs
+from raysweep.data.loading import load_corpus
 from raysweep.errors import RaysweepError
-from raysweep.scoring import lookup_table, score_table
+from raysweep.trainers.lookup import lookup_table, score_table
 from tests.data.savers import masked, norm, norm_text, parquet_shards, put, sentences
 
 
@@ -99,7 +98,7 @@ def test_a_missing_shard_is_refused(tmp_path):
     ("name", "count", "cause"),
     [
         ("en/dev.norm", 9, "no training split for en"),
-        ("en/train.norm", 2, "too few to hold out"),
+        ("en/train.norm", 1, "too few to hold out"),
         ("en/words.norm", 9, "holds no corpus"),
         ("en+de/train.norm", 9, "cannot be a language code"),
     ],
@@ -111,12 +110,11 @@ def test_folders_that_make_no_corpus_say_why(name, count, cause, tmp_path):
 
 
 def test_the_demos_languages_share_spellings_with_conflicting_labels():
-    releases = read_releases(None).values()
-    pooled = lookup_table(pair for release in releases for pair in all_pairs(release.train))
-    for release in releases:
-        dev = list(all_pairs(release.gold["dev"]))
-        alone = score_table(lookup_table(all_pairs(release.train)), dev).err
-        assert 0.3 < score_table(pooled, dev).err < alone < 1
+    languages = load_corpus("demo").languages.values()
+    pooled = lookup_table([language.train for language in languages])
+    for language in languages:
+        alone = score_table(lookup_table([language.train]), language.dev).err
+        assert 0.3 < score_table(pooled, language.dev).err < alone < 1
 
 
 def test_loading_norm_files_imports_nothing_heavy(tmp_path):

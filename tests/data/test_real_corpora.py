@@ -3,9 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from raysweep.data.audit import check
+from raysweep.audit import check
 from raysweep.data.formats import read_file
-from raysweep.data.layout import read_split
 from raysweep.data.loading import load_corpus, read_releases
 from raysweep.data.paper import PUBLISHED, WITHOUT_DEV
 from tests.data.savers import put
@@ -51,12 +50,12 @@ def test_turkish_keeps_its_merges():
 
 
 def test_hugging_faces_copy_has_the_same_dev_words_and_a_masked_test():
-    saved = read_releases(DATA / "hf-saved")
+    saved = read_releases(DATA / "hf-saved").languages
     assert all("test" in release.masked and "test" not in release.gold for release in saved.values())
     with_dev = {code for code, release in saved.items() if "dev" in release.gold}
     assert len(with_dev) == 12
     for code in with_dev - {"ko"}:  # the two releases hold different Korean sentences
-        plain = read_split(DATA / "multilexnorm" / code / "dev.norm")
+        plain = read_file(DATA / "multilexnorm" / code / "dev.norm")
         assert [s.pairs for s in saved[code].gold["dev"]] == [s.pairs for s in plain]
 
 

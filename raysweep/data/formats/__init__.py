@@ -3,31 +3,41 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from raysweep.data.formats import records
-from raysweep.data.formats.columns import GOLD_NAMES, PREDICTION_NAMES
+from raysweep.data.formats.arrow_records import arrow_records
+from raysweep.data.formats.columns import ColumnFinder
+from raysweep.data.formats.json_records import json_records, zip_records
 from raysweep.data.formats.norm import read_norm
+from raysweep.data.formats.records import to_sentences
 from raysweep.data.formats.spreadsheet import read_spreadsheet
 from raysweep.data.sentence import Sentence
 from raysweep.errors import RaysweepError
+from raysweep.tasks import DEFAULT_TASK
 
 _RECORD_READERS = {
-    ".json": records.json_records,
-    ".jsonl": records.json_records,
-    ".parquet": records.arrow_records,
-    ".arrow": records.arrow_records,
-    ".zip": records.zip_records,
+    ".json": json_records,
+    ".jsonl": json_records,
+    ".parquet": arrow_records,
+    ".arrow": arrow_records,
+    ".zip": zip_records,
 }
 _SPREADSHEETS = (".csv", ".tsv")
-_LFS_POINTER = b"version https://git-lfs"
+LFS_POINTER = b"version https://git-lfs"
+
+
+def holds_records(path: Path) -> bool:
+    return path.suffix.lower() in _RECORD_READERS
+
+
+def may_name_languages(path: Path) -> bool:
+    return holds_records(path) or path.suffix.lower() in _SPREADSHEETS
 
 
 def has_known_format(path: Path) -> bool:
-    suffix = path.suffix.lower()
-    return suffix in _RECORD_READERS or suffix in _SPREADSHEETS or ".norm" in map(str.lower, path.suffixes)
+    return may_name_languages(path) or ".norm" in map(str.lower, path.suffixes)
 
 
 def refuse_lfs_pointer(content: bytes, name: Path | str) -> None:
-    if content.startswith(_LFS_POINTER):
+    if content.startswith(LFS_POINTER):
         raise RaysweepError(f"{name} is a Git LFS pointer, not the file itself. Run `git lfs pull` there.")
 
 
@@ -36,19 +46,16 @@ def check_readable(path: Path) -> None:
         raise RaysweepError(f"{path} does not exist.")
     if path.is_file():  # a pipe can be read only once
         with path.open("rb") as stream:
-            refuse_lfs_pointer(stream.read(len(_LFS_POINTER)), path)
+            refuse_lfs_pointer(stream.read(len(LFS_POINTER)), path)
 
 
-def read_file(path: Path, language: str | None = None, *, predictions: bool = False) -> Iterator[Sentence]:
-    """The file's sentences; `language` is for those that name none. An unknown ending is read as `.norm`.
-
-    With `predictions`, a `pred` column takes the place of the gold.
-    """
+def read_file(path: Path, finder: ColumnFinder | None = None) -> Iterator[Sentence]:
+    """The file's sentences as they are written. An unknown ending is read as tab-separated."""
     check_readable(path)
+    finder = finder or ColumnFinder(DEFAULT_TASK)
     suffix = path.suffix.lower()
-    gold_names = PREDICTION_NAMES if predictions else GOLD_NAMES
     if suffix in _RECORD_READERS:
-        return records.to_sentences(_RECORD_READERS[suffix](path), language, gold_names)
-    if suffix in _SPREADSHEETS:
-        return read_spreadsheet(path, language, gold_names)
-    return read_norm(path, language)
+        return to_sentences(_RECORD_READERS[suffix](path), finder)
+    if suffix in _SPREADSHEETS or finder.numbers or not finder.task.edits_text:
+        return read_spreadsheet(path, finder)
+    return read_norm(path, finder)

@@ -1,145 +1,99 @@
-"""A record to a sentence: JSON, JSON Lines, WNUT-2015, a Codabench zip, Parquet and Arrow."""
+"""A record to a sentence or an item, whichever file it came from."""
 
-import io
-import json
-import re
 import reprlib
-import zipfile
-import zlib
 from collections.abc import Iterator
-from functools import lru_cache
-from itertools import chain, islice
-from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple
 
-from raysweep.data.formats.columns import align, find_columns, split_words
-from raysweep.data.formats.text import read_lines
-from raysweep.data.formats.wnut import without_false_edits
-from raysweep.data.sentence import Place, Sentence
+from raysweep.data.formats.columns import ColumnFinder
+from raysweep.data.formats.pairs import align, item_pair, split_words
+from raysweep.data.sentence import Location, Sentence, WnutKeys
 from raysweep.errors import RaysweepError
 
-Records = Iterator[tuple[Any, Place]]
+Records = Iterator[tuple[Any, Location]]
 
-CODABENCH_MEMBER = "predictions.json"
-_BETWEEN_RECORDS = re.compile(r"[\s,]*")
-_BATCH_RECORDS = 1024
-_find_columns = lru_cache(maxsize=16)(find_columns)
+_KEY_SETS = 64  # remembered at a time
 
 
-def to_sentences(records: Records, language: str | None, gold_names: tuple[str, ...]) -> Iterator[Sentence]:
-    head = list(islice(records, 1))
-    sentences = (_sentence(record, place, language, gold_names) for record, place in chain(head, records))
-    keys = {key.lower() for record, _ in head if isinstance(record, dict) for key in record}
-    return without_false_edits(sentences, has_tweet_ids="tid" in keys) if "input" in keys else sentences
+class _Keys(NamedTuple):
+    raw: str
+    gold: str | None
+    features: str | None
+    lang: str | None
+    wnut: WnutKeys
 
 
-def _sentence(record: Any, place: Place, language: str | None, gold_names: tuple[str, ...]) -> Sentence:
-    columns = _find_columns(tuple(record) if isinstance(record, dict) else (), gold_names)
-    if columns.raw is None:
-        raise place.error('this is not a record like {"raw": ["u", "r"], "norm": ["you", "are"]}.')
-    raw = _words(record[columns.raw], columns.raw, place)
+def to_sentences(records: Records, finder: ColumnFinder) -> Iterator[Sentence]:
+    known: dict[tuple[str, ...], _Keys] = {}
+    first = None
+    for record, location in records:
+        if not isinstance(record, dict):
+            raise location.error('this is not a record like {"raw": ["u", "r"], "norm": ["you", "are"]}.')
+        names = tuple(record)
+        if names not in known:
+            if len(known) == _KEY_SETS:
+                known.clear()
+            known[names] = keys = _find_keys(names, location, finder)
+            first = first or keys
+            if finder.purpose == "predictions" and keys.gold != first.gold:
+                raise location.error(
+                    f"the first record's predictions are under {first.gold!r}, and this one's under "
+                    f"{keys.gold!r}. Give every record the same keys."
+                )
+        yield _sentence(record, known[names], location, finder)
+
+
+def _find_keys(names: tuple[str, ...], location: Location, finder: ColumnFinder) -> _Keys:
+    columns = finder.by_name(names, location, needs_gold=False)
+    raw = names[columns.raw]
+    gold, features, lang = (None if column is None else names[column] for column in columns[1:])
+    wnut = WnutKeys.NONE
+    if raw.lower() == "input" and (gold or "output").lower() == "output" and finder.task.edits_text:
+        wnut = WnutKeys.INPUT_AND_TWEET_ID if "tid" in map(str.lower, names) else WnutKeys.INPUT
+    return _Keys(raw, gold, features, lang, wnut)
+
+
+def _sentence(record: dict[str, Any], keys: _Keys, location: Location, finder: ColumnFinder) -> Sentence:
+    strict = finder.purpose != "input"
     gold = None
-    if columns.gold and record[columns.gold] is not None:
-        gold = _words(record[columns.gold], columns.gold, place)
-    pairs = align(raw, gold, place)
-    if columns.language:
-        language = record[columns.language]
-        if not language or not isinstance(language, str):
-            raise place.error(f"{columns.language} must be a language code, not {reprlib.repr(language)}.")
-    return Sentence(pairs, language, place)
+    if keys.gold and (record[keys.gold] is not None or finder.purpose == "predictions"):
+        try:
+            gold = _words(record, keys.gold, location)
+        except RaysweepError:
+            if strict:
+                raise
+    raw = _words(record, keys.raw, location)
+    if finder.task.edits_text:
+        pairs = align(raw, gold, location, strict=strict)
+    else:
+        if not isinstance(record[keys.raw], str):
+            raise location.error(f"{keys.raw} must be a string, not {reprlib.repr(record[keys.raw])}.")
+        features = ";".join(_words(record, keys.features, location)) if keys.features else ""
+        cells = [record[keys.raw].strip(" "), " ".join(gold or ()), features]
+        if any(mark in "".join(cells) for mark in "\t\r\n"):
+            raise location.error("a word holds no tab or line break.")
+        pairs = [item_pair(finder.task, cells[0], cells[1], cells[2], location)]
+    language = record[keys.lang] if keys.lang else None
+    if keys.lang and not (language and isinstance(language, str)):
+        raise location.error(f"{keys.lang} must be a language code, not {reprlib.repr(language)}.")
+    return Sentence(pairs, language, location, wnut=keys.wnut)
 
 
-def _words(value: Any, column: str, place: Place) -> list[str]:
-    if isinstance(value, str):
-        return split_words(value)
-    if not isinstance(value, list):
-        raise place.error(
-            f"{column} must be a list of strings, not {reprlib.repr(value)}. "
+def _words(record: dict[str, Any], key: str, location: Location) -> list[str]:
+    value = record[key]
+    words = split_words(value) if isinstance(value, str) else value
+    if not isinstance(words, list):
+        raise location.error(
+            f"{key} must be a list of strings, not {reprlib.repr(value)}. "
             'From pandas, save JSON with orient="records".'
         )
     try:
-        "".join(value).encode()
+        "".join(words).encode()
     except TypeError:
-        wrong = next(word for word in value if not isinstance(word, str))
-        raise place.error(
-            f"{column} holds {reprlib.repr(wrong)}, which is not a string. "
+        wrong = next(word for word in words if not isinstance(word, str))
+        raise location.error(
+            f"{key} holds {reprlib.repr(wrong)}, which is not a string. "
             "Words such as NA, null and 007 must be saved as text, and a merge as an empty string."
         ) from None
     except UnicodeEncodeError:
-        raise place.error(f"{column} holds half of a surrogate pair, which is not UTF-8 text.") from None
-    return value
-
-
-def json_records(path: Path) -> Records:
-    with path.open("rb") as stream:
-        yield from _json_records(stream, path)
-
-
-def zip_records(path: Path) -> Records:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if CODABENCH_MEMBER not in archive.namelist():
-                raise RaysweepError(
-                    f"{path} holds no {CODABENCH_MEMBER}. If it is a corpus, unpack it first."
-                )
-            with archive.open(CODABENCH_MEMBER) as stream:
-                yield from _json_records(cast(io.BufferedIOBase, stream), path)
-    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:  # the last: a password, or a rare method
-        raise RaysweepError(f"{path} is not a readable zip file: {error}") from None
-
-
-def _json_records(stream: io.BufferedIOBase, path: Path) -> Records:
-    """The content tells an array from JSON Lines: Hugging Face writes lines to files named .json."""
-    lines = enumerate(read_lines(stream, path), 1)
-    filled = ((number, line) for number, line in lines if line.strip())
-    for record, (number, line) in enumerate(filled, 1):
-        try:
-            if record == 1 and line.lstrip().startswith("["):
-                yield from _array_records("\n".join(chain([line], (rest for _, rest in lines))), path, number)
-            else:
-                yield json.loads(line), Place(path, number, record)
-        except json.JSONDecodeError as error:
-            raise Place(path, number + error.lineno - 1).error(
-                f"this is neither a JSON array nor JSON Lines ({error.msg}, column {error.colno})."
-            ) from None
-        except (RecursionError, ValueError):
-            raise Place(path, number).error("the JSON is nested too deeply, or has a huge number.") from None
-
-
-def _array_records(text: str, path: Path, line: int) -> Records:
-    """Decodes one element at a time, to know the line of each."""
-    decoder = json.JSONDecoder()
-    start, end = 0, text.index("[") + 1
-    record = 0
-    while True:
-        previous, start = start, cast(re.Match[str], _BETWEEN_RECORDS.match(text, end)).end()
-        if text.startswith("]", start) and not text[start + 1 :].strip():
-            return
-        value, end = decoder.raw_decode(text, start)
-        line += text.count("\n", previous, start)
-        record += 1
-        yield value, Place(path, line, record)
-
-
-def arrow_records(path: Path) -> Records:
-    import pyarrow
-
-    try:
-        rows = chain.from_iterable(batch.to_pylist() for batch in _batches(path))
-        for number, row in enumerate(rows, 1):
-            yield row, Place(path, record=number)
-    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise RaysweepError(f"{path} is not a readable {path.suffix} file: {error}") from None
-
-
-def _batches(path: Path) -> Iterator[Any]:
-    import pyarrow.ipc
-    import pyarrow.parquet
-
-    with path.open("rb") as stream:
-        if path.suffix.lower() == ".parquet":
-            yield from pyarrow.parquet.ParquetFile(stream).iter_batches(_BATCH_RECORDS)
-        elif stream.peek().startswith(b"ARROW1"):
-            yield from pyarrow.ipc.open_file(stream).read_all().to_batches(_BATCH_RECORDS)
-        else:
-            yield from pyarrow.ipc.open_stream(stream)
+        raise location.error(f"{key} holds half of a surrogate pair, which is not UTF-8 text.") from None
+    return words

@@ -1,139 +1,92 @@
-"""CSV and TSV with a header: a word pair to a row, and an empty row between sentences."""
+"""Delimited text as a corpus: an item, a word pair or a sentence pair to a row."""
 
-import csv
 import re
 from collections.abc import Iterator
-from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
+from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
 
 from raysweep.data.corpus import Pair
-from raysweep.data.formats.columns import Columns, align, find_columns, split_words
-from raysweep.data.formats.norm import SAMPLE_ROWS, mostly_phrases
-from raysweep.data.formats.text import read_lines
-from raysweep.data.sentence import Place, Sentence
+from raysweep.data.formats.columns import ColumnFinder
+from raysweep.data.formats.delimited import read_delimited
+from raysweep.data.formats.pairs import (
+    PIECE_WORDS,
+    SAMPLE_ROWS,
+    align,
+    item_pair,
+    mostly_phrases,
+    split_words,
+    word_pair,
+)
+from raysweep.data.sentence import Location, Sentence
 
-_DELIMITERS = "\t,;|"
-_QUOTED_CELL = re.compile(r'"([^"]|"")*"')
 _PRINTED_LIST = re.compile(r"""\[['"].*['"]\]""")
 
-
-class _Header(NamedTuple):
-    line: int
-    delimiter: str
-    quoted: bool
-    names: list[str]
-    columns: Columns
+_Rows = Iterator[tuple[int, tuple[str, str, str, str]]]  # its line; its raw, gold, features and language
 
 
-_Row = tuple[int, tuple[Pair, str]]  # its line, its raw and gold cells, and its language
-
-
-def read_spreadsheet(path: Path, language: str | None, gold_names: tuple[str, ...]) -> Iterator[Sentence]:
+def read_spreadsheet(path: Path, finder: ColumnFinder) -> Iterator[Sentence]:
+    needs_header = finder.task.edits_text and not finder.numbers
     with path.open("rb") as stream:
-        lines = read_lines(stream, path)
-        header = _find_header(lines, path, gold_names)
-        rows = _read_rows(lines, header, path)
-        head = list(islice(rows, SAMPLE_ROWS))
-        group = _sentence_rows if mostly_phrases(raw for _, ((raw, _), _) in head) else _word_rows
-        yield from group(chain(head, rows), path, language)
+        table = read_delimited(stream, path, finder.knows, lambda row: needs_header or finder.is_header(row))
+        rest = dropwhile(lambda row: not any(row[1]), table.rows)
+        head = list(islice(rest, SAMPLE_ROWS))
+        sample = [cells for _, cells in head if any(cells)]
+        if not sample and not any(table.names):
+            return
+        if table.names:
+            names = [  # pandas leaves its index, the first column, without a name
+                name or (f"column {i + 1}" if i and any(cells[i] for cells in sample) else "")
+                for i, name in enumerate(table.names)
+            ]
+            columns = finder.by_name(names, Location(path, table.line))
+        else:
+            columns = finder.by_position(sample, Location(path, head[0][0]))
+        pick = itemgetter(*(-1 if column is None else column for column in columns))
+        rows = ((number, pick([*cells, ""])) for number, cells in chain(head, rest))
+        if not finder.task.edits_text:
+            yield from _item_rows(rows, path, finder)
+        elif mostly_phrases(cells[columns.raw] for cells in sample):
+            yield from _sentence_rows(rows, path, finder)
+        else:
+            yield from _word_rows(rows, path, finder)
 
 
-def _find_header(lines: Iterator[str], path: Path, gold_names: tuple[str, ...]) -> _Header:
-    """The first row that names the raw column. It settles the delimiter; titles above it are passed over."""
-    for number, line in enumerate(islice(lines, 10), 1):
-        for delimiter in _DELIMITERS:
-            names = [name.strip().strip('"') for name in line.split(delimiter)]
-            columns = find_columns(names, gold_names)
-            if columns.raw is None:
-                continue
-            if columns.gold is None and any(name and name not in columns for name in names):
-                raise Place(path, number).error(f"the header {line!r} has no column named norm.")
-            if any(column and names.count(column) > 1 for column in columns):
-                raise Place(path, number).error(f"the header {line!r} names a column twice.")
-            if len(names) == 1:
-                delimiter = "\t" if path.suffix.lower() == ".tsv" else ","
-            return _Header(number, delimiter, '"' in line, names, columns)
-    raise Place(path, 1).error("there is no header. The first row must name the columns raw and norm.")
+def _item_rows(rows: _Rows, path: Path, finder: ColumnFinder) -> Iterator[Sentence]:
+    for number, (raw, gold, features, language) in rows:
+        if raw or gold or features:
+            location = Location(path, number)
+            yield Sentence(
+                [item_pair(finder.task, raw, gold, features, location)], language or None, location
+            )
 
 
-def _uses_quotes(path: Path, header: _Header) -> bool:
-    """Scripts write TSV bare, where `"hi"` is a word with quotes; spreadsheets and pandas quote as in CSV.
-
-    One quote that CSV would not write shows the first kind; a cell that had to be quoted shows the second.
-    """
-    if header.delimiter != "\t" or header.quoted:
-        return True
-    needed = False
-    with path.open("rb") as stream:
-        lines = islice(read_lines(stream, path), header.line, None)
-        for cell in (cell for line in lines if '"' in line for cell in line.split("\t") if '"' in cell):
-            if not _QUOTED_CELL.fullmatch(cell):
-                return False
-            needed = needed or '"' in cell[1:-1] or "," in cell
-    return needed
-
-
-def _read_rows(lines: Iterator[str], header: _Header, path: Path) -> Iterator[_Row]:
-    """No word holds a line break, so each line is a row, and a stray quote cannot swallow the next ones."""
-    width, quotes = len(header.names), _uses_quotes(path, header)
-    # A column that the header lacks reads as the empty cell past the end.
-    raw, gold, language = (header.names.index(name) if name else width for name in header.columns)
-
-    @lru_cache(maxsize=1 << 15)  # most lines are repeats, which then share one pair in memory too
-    def parse(line: str) -> tuple[Pair, str]:
-        try:
-            cells = _split_cells(line, header.delimiter, width, quotes)
-        except csv.Error as error:
-            raise ValueError(
-                f"{error}. A cell holds no line break, and is quoted if it holds {header.delimiter!r} "
-                'or a quote: the word " is written """".'
-            ) from None
-        if cells[gold] and not cells[raw]:
-            raise ValueError("the raw word is missing.")
-        return (cells[raw], cells[gold]), cells[language]
-
-    for number, line in enumerate(lines, header.line + 1):
-        try:
-            yield number, parse(line)
-        except ValueError as error:
-            raise Place(path, number).error(str(error)) from None
+def _word_rows(rows: _Rows, path: Path, finder: ColumnFinder) -> Iterator[Sentence]:
+    """A sentence ends at an empty row, and where the language changes."""
+    longest = PIECE_WORDS if finder.purpose == "input" else None
+    pairs: list[Pair] = []
+    lines: list[int] = []
+    language = ""
+    for number, (raw, gold, _, own) in chain(rows, [(0, ("", "", "", ""))]):
+        ends = not (raw or gold) or bool(own and own != language)
+        if pairs and (ends or len(pairs) == longest):
+            location = Location(path, lines[0], lines=lines if lines[-1] - lines[0] >= len(lines) else ())
+            yield Sentence(pairs, language or None, location, continued=not ends)
+            pairs, lines = [], []
+        if ends:
+            language = own if raw or gold else ""
+        if raw or gold:
+            pairs.append(word_pair(raw, gold))
+            lines.append(number)
 
 
-def _split_cells(line: str, delimiter: str, width: int, quotes: bool) -> list[str]:
-    if quotes and '"' in line:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True))
-    else:
-        cells = line.split(delimiter)
-    cells = [cell.strip(" ") for cell in cells]
-    # Left unquoted, a comma and its gold read as a wide empty row; a quote and its gold as one cell.
-    if any(cells[width:]) or (len(cells) == width + 2 and delimiter != "\t" and not any(cells)):
-        raise csv.Error(f"there are more columns than the header's {width}")
-    if len(cells) < width and '"' in line and any(cells):
-        raise csv.Error(f"there are fewer columns than the header's {width}")
-    return cells + [""] * (width + 1 - len(cells))
-
-
-def _word_rows(rows: Iterator[_Row], path: Path, language: str | None) -> Iterator[Sentence]:
-    sentence = None
-    for number, (pair, own) in rows:
-        if sentence and (not pair[0] or (own and own != sentence.language)):
-            yield sentence
-            sentence = None
-        if pair[0]:
-            sentence = sentence or Sentence([], own or language, Place(path, number))
-            sentence.pairs.append(pair)
-    if sentence:
-        yield sentence
-
-
-def _sentence_rows(rows: Iterator[_Row], path: Path, language: str | None) -> Iterator[Sentence]:
-    filled = ((number, raw, gold, own) for number, ((raw, gold), own) in rows if raw)
-    for record, (number, raw, gold, own) in enumerate(filled, 1):
-        place = Place(path, number, record)
+def _sentence_rows(rows: _Rows, path: Path, finder: ColumnFinder) -> Iterator[Sentence]:
+    filled = ((number, cells) for number, cells in rows if cells[0] or cells[1])
+    for record, (number, (raw, gold, _, language)) in enumerate(filled, 1):
+        location = Location(path, number, record)
         if _PRINTED_LIST.fullmatch(raw):
-            raise place.error(
+            raise location.error(
                 "this cell holds a printed list. Save a table of lists as Parquet or JSON Lines."
             )
-        yield Sentence(align(split_words(raw), split_words(gold) or None, place), own or language, place)
+        pairs = align(split_words(raw), split_words(gold) or None, location, strict=finder.purpose != "input")
+        yield Sentence(pairs, language or None, location)

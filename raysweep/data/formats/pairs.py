@@ -1,0 +1,48 @@
+"""How the cells of a row or a record become pairs."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from raysweep.data.corpus import Pair
+from raysweep.data.sentence import Location
+from raysweep.tasks import Task
+
+SAMPLE_ROWS = 200  # enough to tell what kind of thing a column holds
+PIECE_WORDS = 1024  # input comes in pieces of at most this, so that a file with no sentence break streams
+
+
+def mostly_phrases(cells: Iterable[str]) -> bool:
+    """A raw word with a space in it exists, but is rare."""
+    filled = [cell for cell in cells if cell]
+    return 2 * sum(" " in cell for cell in filled) > len(filled)
+
+
+def split_words(sentence: str) -> list[str]:
+    return [word for word in sentence.split(" ") if word]
+
+
+def align(raw: list[str], gold: list[str] | None, location: Location, *, strict: bool) -> list[Pair]:
+    """Unless `strict`, gold that does not fit is left out."""
+    if gold is None or (len(raw) != len(gold) and not strict):
+        gold = [""] * len(raw)
+    if len(raw) != len(gold):
+        raise location.error(
+            f"the sentence is unaligned: raw and gold have unequal lengths ({len(raw)}, {len(gold)}). "
+            "Each raw word needs one gold entry: with a space for a split, empty for a merge."
+        )
+    return list(map(word_pair, raw, gold))
+
+
+@lru_cache(maxsize=1 << 15)  # most pairs are repeats, which then share their memory
+def word_pair(raw: str, gold: str) -> Pair:
+    """As in a .norm file, spaces around a word are no part of it. A record may hold a space as a word."""
+    word = raw.strip(" ")
+    return (word, gold.strip(" ")) if word else (raw, gold)
+
+
+def item_pair(task: Task, raw: str, gold: str, features: str, location: Location) -> Pair:
+    if not raw:
+        raise location.error("the word is missing.")
+    if not features and "features" in task.columns:
+        raise location.error("the tags are missing.")
+    return task.pair(raw, gold, features)
