@@ -2,7 +2,19 @@
 
 import typer
 
-from raysweep.cli.common import AsJson, Data, Overrides, Space, Sweep, print_json
+from raysweep.cli.common import (
+    AsJson,
+    ColumnsOption,
+    Data,
+    Overrides,
+    Space,
+    Sweep,
+    TaskOption,
+    parse_columns,
+    print_json,
+    print_notices,
+    printable,
+)
 
 app = typer.Typer()
 
@@ -10,12 +22,20 @@ _CAUSES_SHOWN = 10
 
 
 @app.command()
-def plan(space: Space, data: Data = None, overrides: Overrides = None, as_json: AsJson = False) -> None:
+def plan(
+    space: Space,
+    data: Data = None,
+    task: TaskOption = None,
+    columns: ColumnsOption = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
     """Show a search space's trials, coverage, time and disk use. Trains nothing."""
     from raysweep.cli import forecast
     from raysweep.study import planning
 
-    planned = planning.plan(space, data=data, overrides=overrides)
+    planned = planning.plan(space, data=data, task=task, columns=parse_columns(columns), overrides=overrides)
+    print_notices(planned.notices)
     if as_json:
         print_json(forecast.as_record(planned))
     else:
@@ -44,15 +64,17 @@ def status(out: Sweep, as_json: AsJson = False) -> None:
         print_json(vars(found) | {"failed": len(failures), "failures": failures, "driver": driver})
         return
 
-    print(f"{found.name}: {found.done:,} of {found.planned:,} trials done, {len(failures):,} failed")
+    print(
+        f"{printable(found.name)}: {found.done:,} of {found.planned:,} trials done, {len(failures):,} failed"
+    )
     if len(found.arms) > 1:
         width = max(map(len, found.arms))
         for arm, counts in found.arms.items():
             failed = f", {counts['failed']:,} failed" if counts["failed"] else ""
-            print(f"  {arm:<{width}}  {counts['done']:,} of {counts['planned']:,}{failed}")
+            print(f"  {printable(arm):<{width}}  {counts['done']:,} of {counts['planned']:,}{failed}")
     for failure in found.failures[:_CAUSES_SHOWN]:
         trial = failure.trial
-        print(f"Failed: {trial.id} ({'+'.join(trial.subset)}, seed {trial.seed}): {failure.cause}")
+        print(f"Failed: {trial.id} ({'+'.join(trial.subset)}, seed {trial.seed}): {printable(failure.cause)}")
     if len(failures) > _CAUSES_SHOWN:
         print(f"{len(failures) - _CAUSES_SHOWN:,} more failures are listed by --json.")
     if found.earlier_results:

@@ -4,7 +4,7 @@ import json
 
 from raysweep.store.files import Files, StoreError
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "raysweep.json"
 PLAN = "plan.json"
 

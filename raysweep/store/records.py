@@ -1,13 +1,19 @@
 """What the store holds about a trial and about the plan."""
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+import json
+import re
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
 
 from raysweep.scoring import Counts, Errors
+from raysweep.study.arms import Arm
+from raysweep.study.planning import Plan, left_out_notice
+from raysweep.study.search import Search
 from raysweep.study.settings import Frozen
-from raysweep.study.trial import Trial
-
-if TYPE_CHECKING:
-    from raysweep.study.planning import Plan
+from raysweep.study.space import DEFAULT_ARM
+from raysweep.study.trial import TRANSFORMER, Trial
+from raysweep.tasks import DEFAULT_TASK
 
 
 class Evaluation(Frozen):
@@ -52,7 +58,9 @@ class ResultFile(Frozen):
     @property
     def weights_name(self) -> str | None:
         # With the checksum in the name, two engines that finish one trial cannot cross their files.
-        return f"{self.result.trial.id}-{self.weights.checksum}.safetensors" if self.weights else None
+        trial = self.result.trial
+        kind = "safetensors" if trial.trainer == TRANSFORMER else "zip"
+        return f"{trial.id}-{self.weights.checksum}.{kind}" if self.weights else None
 
 
 class PlannedTrial(NamedTuple):
@@ -61,6 +69,10 @@ class PlannedTrial(NamedTuple):
     seed: int
     repeat: int
 
+    @classmethod
+    def of(cls, trial: Trial) -> Self:
+        return cls(trial.id, "+".join(trial.subset), trial.seed, trial.repeat)
+
 
 class LanguageRecord(Frozen):
     digest: str  # names the language's snapshot
@@ -68,18 +80,34 @@ class LanguageRecord(Frozen):
     test_source: Literal["official", "held-out"]
 
 
+class DesignRecord(Frozen):
+    """How an arm's trials came about."""
+
+    named: str  # the arm of the search space that it is a grid point of
+    point: dict[str, Any]
+    trainer: str = TRANSFORMER
+    target: str | None = None
+    ranges: dict[str, dict[str, list[Any]]] = Field(default_factory=dict)
+    chosen: dict[int, dict[str, Any]] = Field(default_factory=dict)  # by k, once its search has ended
+    tuning: tuple[PlannedTrial, ...] = ()
+    undecided: int = 0  # trials that its searches have yet to name
+
+
 class PlanRecord(Frozen):
     """The plan of the last run. It decides which of the stored results belong in the table."""
 
     name: str
+    task: str = DEFAULT_TASK.name
     space: dict[str, Any]
     languages: dict[str, LanguageRecord]
-    arms: dict[str, list[PlannedTrial]]
+    arms: dict[str, list[PlannedTrial]]  # without tuning runs
+    designs: dict[str, DesignRecord]
+    left_out: tuple[str, ...] = ()  # by `--set arms`
     # Of the arms that set it. A trial holds it only where it raises the step cap.
     steps_per_language: dict[str, int]
 
     @classmethod
-    def of(cls, plan: "Plan") -> Self:
+    def of(cls, plan: Plan) -> Self:
         languages = {
             code: LanguageRecord(
                 digest=language.digest, train_tokens=len(language.train), test_source=language.test_source
@@ -87,12 +115,67 @@ class PlanRecord(Frozen):
             for code, language in plan.corpus.languages.items()
         }
         arms: dict[str, list[PlannedTrial]] = {arm.name: [] for arm in plan.arms}
-        for arm, trial in plan.entries:
-            arms[arm].append(PlannedTrial(trial.id, "+".join(trial.subset), trial.seed, trial.repeat))
-        space = plan.space.model_dump(mode="json", exclude_unset=True)
-        steps = {arm.name: arm.train.steps_per_language for arm in plan.arms if arm.train.steps_per_language}
-        return cls(name=plan.name, space=space, languages=languages, arms=arms, steps_per_language=steps)
+        for name, trial in plan.entries:
+            arms[name].append(PlannedTrial.of(trial))
+        searches: dict[str, list[Search]] = {arm.name: [] for arm in plan.arms}
+        for search in plan.searches:
+            searches[search.arm.name].append(search)
+        return cls(
+            name=plan.name,
+            task=plan.corpus.task.name,
+            space=plan.space.model_dump(mode="json", exclude_unset=True),
+            languages=languages,
+            arms=arms,
+            designs={arm.name: _design(arm, searches[arm.name]) for arm in plan.arms},
+            left_out=plan.left_out,
+            steps_per_language={
+                arm.name: arm.train.steps_per_language
+                for arm in plan.arms
+                if arm.train.steps_per_language and "steps_per_language" not in arm.ranges
+            },
+        )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _designs_of_format_1(cls, record: Any) -> Any:
+        """It kept a grid point only in its arm's name."""
+        if not isinstance(record, dict) or "designs" in record or not record.keys() >= {"arms", "space"}:
+            return record
+        designs = {}
+        for arm in record["arms"]:
+            declared = record["space"].get("arms") or [DEFAULT_ARM]
+            named = max((name for name in declared if f"{arm},".startswith(f"{name},")), key=len, default=arm)
+            labels = re.findall(r",(\w+)=([^,]+)", arm.removeprefix(named))
+            designs[arm] = DesignRecord(named=named, point={key: json.loads(text) for key, text in labels})
+        return record | {"designs": designs}
+
+    @property
+    def design_ids(self) -> set[str]:
+        return {trial.id for trials in self.arms.values() for trial in trials}
 
     @property
     def ids(self) -> set[str]:
-        return {trial.id for trials in self.arms.values() for trial in trials}
+        return self.design_ids | {trial.id for design in self.designs.values() for trial in design.tuning}
+
+    @property
+    def left_out_notice(self) -> str | None:
+        return left_out_notice(self.left_out)
+
+
+def _design(arm: Arm, searches: list[Search]) -> DesignRecord:
+    return DesignRecord(
+        named=arm.named,
+        point=arm.point,
+        trainer=arm.trainer,
+        target=arm.target,
+        ranges=arm.ranges,
+        chosen={search.k: search.chosen for search in searches if search.chosen is not None},
+        tuning=tuple(dict.fromkeys(PlannedTrial.of(trial) for search in searches for trial in search.tried)),
+        undecided=sum(search.undecided_count for search in searches),
+    )
+
+
+class SamplesFile(Frozen):
+    """What one search has tried, wave by wave."""
+
+    waves: list[list[dict[str, Any]]]

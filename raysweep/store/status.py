@@ -10,7 +10,7 @@ from raysweep.store.store import Store
 @dataclass(frozen=True)
 class Status:
     name: str
-    planned: int  # distinct trials: one that two arms share counts once
+    planned: int  # distinct trials, with those that a search has yet to name
     done: int
     failures: list[Failure]
     checkpointed: int  # unfinished trials that can go on from a checkpoint
@@ -28,13 +28,18 @@ def read_status(store: Store) -> Status:
     failures = {trial_id: failure for trial_id, failure in store.failures().items() if trial_id in planned}
     arms = {}
     for arm, trials in plan.arms.items():
-        ids = {trial.id for trial in trials}
-        arms[arm] = {"planned": len(ids), "done": len(ids & done), "failed": len(ids & failures.keys())}
+        design = plan.designs[arm]
+        ids = {trial.id for trial in (*trials, *design.tuning)}
+        arms[arm] = {
+            "planned": len(ids) + design.undecided,
+            "done": len(ids & done),
+            "failed": len(ids & failures.keys()),
+        }
     lease = read_lease(store.files)
     running = lease and not lease.abandoned and lease.age < 2 * SILENCE_SECONDS
     return Status(
         name=plan.name,
-        planned=len(planned),
+        planned=len(planned) + sum(design.undecided for design in plan.designs.values()),
         done=len(done),
         failures=list(failures.values()),
         checkpointed=len(store.ids_in("checkpoints") & planned - done),

@@ -6,23 +6,22 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from raysweep.atomic import PARTIAL
-from raysweep.store import lock, marker
+from raysweep.data.corpus import Corpus
+from raysweep.store import lock, marker, snapshot
 from raysweep.store.files import Disk, StoreError, open_files
 from raysweep.store.marker import PLAN
-from raysweep.store.records import Failure, PlanRecord, Result, ResultFile, WeightsRecord
-
-if TYPE_CHECKING:
-    from raysweep.data.corpus import Corpus
-    from raysweep.study.planning import Plan
+from raysweep.store.records import Failure, PlanRecord, Result, ResultFile, SamplesFile, WeightsRecord
+from raysweep.study.planning import Plan
+from raysweep.tasks import get_task
 
 Record = TypeVar("Record", bound=BaseModel)
 
-_FOLDERS = ("corpus", "plans", "results", "weights", "checkpoints", "failures", "report")
+_FOLDERS = ("corpus", "plans", "searches", "results", "weights", "checkpoints", "failures", "report")
 
 
 def _checksum(data: bytes) -> str:
@@ -78,16 +77,25 @@ class Store:
         self.files.write(probe, bytes(size))
         self.files.delete(probe)
 
-    def write_plan(self, plan: "Plan") -> None:
+    def write_plan(self, plan: Plan) -> None:
         """Make this the sweep's plan, keeping earlier ones and their results. Call it under the lock."""
-        from raysweep.store import snapshot
-
         self._tidy()
         for language in plan.corpus.languages.values():
             self.files.write(f"corpus/{language.digest}.json.gz", snapshot.pack(language))
         data = PlanRecord.of(plan).model_dump_json().encode()
         self.files.write(f"plans/{hashlib.sha256(data).hexdigest()[:16]}.json", data)
         self.files.write(PLAN, data)
+
+    def update_plan(self, plan: Plan) -> None:
+        """Record what its searches have decided. Safe while trials run."""
+        self.files.write(PLAN, PlanRecord.of(plan).model_dump_json().encode())
+
+    def write_samples(self, key: str, waves: list[list[dict[str, Any]]]) -> None:
+        self.files.write(f"searches/{key}.json", SamplesFile(waves=waves).model_dump_json().encode())
+
+    def read_samples(self, key: str) -> list[list[dict[str, Any]]]:
+        file = self._read(f"searches/{key}.json", SamplesFile)
+        return file.waves if file else []
 
     def write_failure(self, failure: Failure) -> None:
         self.files.write(f"failures/{failure.trial.id}.json", failure.model_dump_json().encode())
@@ -124,19 +132,17 @@ class Store:
             raise self._damage(PLAN)
         return plan
 
-    def read_corpus(self) -> "Corpus":
+    def read_corpus(self) -> Corpus:
         """The corpus of the last run, as it was split."""
-        from raysweep.data.corpus import Corpus
-        from raysweep.store import snapshot
-
         languages = {}
-        for code, record in self.read_plan().languages.items():
+        plan = self.read_plan()
+        for code, record in plan.languages.items():
             name = f"corpus/{record.digest}.json.gz"
             language = snapshot.unpack(self.files.read(name) or b"", record)
             if language is None:
                 raise self._damage(name)
             languages[code] = language
-        return Corpus(languages)
+        return Corpus(languages, get_task(plan.task))
 
     def read_result(self, trial_id: str) -> Result | None:
         return self._read_whole(trial_id, lambda name: self.files.size(f"weights/{name}"))
@@ -155,7 +161,7 @@ class Store:
 
     def read_weights(self, trial_id: str) -> bytes | None:
         """None if they were not kept, or have been deleted."""
-        file = self._read(f"results/{trial_id}.json", ResultFile)
+        file = self._read_result_file(trial_id)
         if file is None or file.weights is None:
             return None
         name = f"weights/{file.weights_name}"
@@ -185,19 +191,35 @@ class Store:
         return hashlib.sha256(repr(listings).encode() + (self.files.read(PLAN) or b"")).hexdigest()
 
     def _read(self, name: str, kind: type[Record]) -> Record | None:
+        """None if it is missing or torn. Keys that a later release has added are passed over."""
         try:
-            return kind.model_validate_json(self.files.read(name) or b"")
-        except ValidationError:
-            return None
+            return kind.model_validate_json(self.files.read(name) or b"", extra="ignore")
+        except ValidationError as error:
+            if error.errors()[0]["type"] == "json_invalid":
+                return None
+            raise self._unreadable(name) from None
+
+    def _read_result_file(self, trial_id: str) -> ResultFile | None:
+        name = f"results/{trial_id}.json"
+        file = self._read(name, ResultFile)
+        if file and file.result.trial.id != trial_id:  # it has a setting that we do not know
+            raise self._unreadable(name)
+        return file
 
     def _read_whole(self, trial_id: str, size_of: Callable[[str], int | None]) -> Result | None:
-        file = self._read(f"results/{trial_id}.json", ResultFile)
-        if file is None or file.result.trial.id != trial_id:
+        file = self._read_result_file(trial_id)
+        if file is None:
             return None
         # Weights that are gone were deleted to save space; weights of another size are torn.
         if file.weights and size_of(f"{file.weights_name}") not in (None, file.weights.size):
             return None
         return file.result
+
+    def _unreadable(self, name: str) -> StoreError:
+        return StoreError(
+            f"{self.url(name)} is whole, but this raysweep cannot read it: a later release wrote it, or "
+            "it was edited. Upgrade raysweep. If you delete the file instead, the next run makes it again."
+        )
 
     def _damage(self, name: str) -> StoreError:
         return StoreError(

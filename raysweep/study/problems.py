@@ -7,10 +7,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from raysweep.study.settings import Frozen, ModelSettings, TrainSettings
-from raysweep.study.space import ArmKeys, SearchSpace
+from raysweep.study.ranges import is_range
+from raysweep.study.sections import SECTIONS
+from raysweep.study.settings import Frozen
+from raysweep.study.space import ArmKeys, SearchSpace, TuneKeys
 
-_SECTIONS: dict[str, type[Frozen]] = {"model": ModelSettings, "train": TrainSettings}
+_SECTIONS: dict[str, type[Frozen]] = {**SECTIONS, "tune": TuneKeys}
 _KEYS = [
     *SearchSpace.model_fields,
     *(f"{section}.{key}" for section, settings in _SECTIONS.items() for key in settings.model_fields),
@@ -22,6 +24,8 @@ _SYNONYMS = {
     "d_model": "width",
     "hidden_size": "width",
     "tag": "language_tag",
+    "warmup_steps": "warmup",
+    "num_samples": "samples",
 }
 
 
@@ -43,6 +47,8 @@ def describe(error: ValidationError) -> str:
 def _key_path(detail: Any) -> tuple[str, ...]:
     """The keys that lead to an error, without list positions and the labels of a union's branches."""
     location = tuple(map(str, detail["loc"]))
+    if location[-1:] == ("[key]",):
+        return location[:-2]
     depth = 2 if location[:1] == ("arms",) else 0
     is_section = any(key in _SECTIONS for key in location[depth : depth + 1])
     return location[: depth + (2 if is_section else 1)]
@@ -50,12 +56,14 @@ def _key_path(detail: Any) -> tuple[str, ...]:
 
 def _sentence(path: Sequence[str], details: list[Any]) -> str:
     if details[0]["type"] == "extra_forbidden":
-        return _unknown_key(path)
+        return unknown_key(path)
     # A key that takes a value or a list fails as both: keep the complaint about what the author meant.
     meant = [detail for detail in details if detail["type"] != "list_type"]
     detail = (meant or details)[-1]
     if detail["type"] == "value_error":
         problem = str(detail["ctx"]["error"])
+    elif is_range(detail["input"]):
+        problem = "only a key under model or train can be tuned. For a grid, give a list of values"
     elif detail["input"] is None:
         problem = "has no value. Give one, or leave the key out"
     elif detail["type"] in ("model_type", "dict_type"):
@@ -72,12 +80,13 @@ def _sentence(path: Sequence[str], details: list[Any]) -> str:
     return f"{'.'.join(path)}: {problem}." if path else f"{problem}."
 
 
-def _unknown_key(path: Sequence[str]) -> str:
+def unknown_key(path: Sequence[str]) -> str:
     in_arm = path[0] == "arms"
     name, key = ".".join(path), path[-1]
     if in_arm and key in SearchSpace.model_fields and key not in ArmKeys.model_fields:
         return f"{name}: all arms share `{key}`, so set it at the top level."
-    homes = {known.rpartition(".")[2]: known for known in _KEYS}
+    # `subsets` is a key of two places.
+    homes = {known.rpartition(".")[2]: known for known in (_KEYS if "tune" in path[:-1] else reversed(_KEYS))}
     homes |= {synonym: homes[known] for synonym, known in _SYNONYMS.items()}
     close = get_close_matches(key.lower().rpartition(".")[2], homes, n=1)
     if close:

@@ -1,55 +1,30 @@
-"""Reads a search space from YAML, and applies `--set`."""
+"""Reads a search space from a file or a mapping, and applies `--set`."""
 
-import copy
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
-import yaml
+import numpy as np
 from pydantic import ValidationError
 
 from raysweep.errors import RaysweepError
-from raysweep.study.problems import describe, suggest
-from raysweep.study.space import DEFAULT_ARM, SearchSpace, split_names
+from raysweep.study.parsing import MAX_CHARACTERS, parse
+from raysweep.study.problems import describe, suggest, unknown_key
+from raysweep.study.ranges import from_tune, is_range, is_tune_sampler
+from raysweep.study.sections import SECTIONS
+from raysweep.study.space import DEFAULT_ARM, RIVAL_KEYS, SearchSpace, split_names
 
-Source = str | Path | Mapping[str, Any]
+SpaceSource = str | Path | Mapping[str, Any]
+Source = SpaceSource
 Overrides = Sequence[str] | Mapping[str, Any] | None
 
 NAMED_CORPORA = ("demo", "multilexnorm")
-# What an editor or a web page leaves in place of a space. YAML takes neither for one.
-_FALSE_SPACES = {"\t": "Indent with spaces, not tabs", "\xa0": "Replace the no-break spaces (U+00A0)"}
-_NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 
-class _Loader(yaml.SafeLoader):
-    """Leaves scalars as text, for the schema to convert. YAML's own guesses turn Norwegian's `no` into
-    false, `010` into 8 and `3e-4` into a string."""
-
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
-        first: [(tag, pattern) for tag, pattern in resolvers if tag in (_NULL, _MERGE)]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(
-                    None, None, f"the key `{key.value}` is given twice", key.start_mark
-                )
-            seen.add(str(key.value))
-        return node
-
-    def construct_scalar(self, node: Any) -> Any:
-        text = super().construct_scalar(node)
-        if "\xa0" in text and not node.style:
-            raise yaml.MarkedYAMLError(None, None, f"cannot read {text!r}", node.start_mark)
-        if re.fullmatch(r"[1-9]\d{0,2}\.000", text):
-            problem = f"{text} could be {text[:-4]} or {text.replace('.', '')}: write one of those"
-            raise yaml.MarkedYAMLError(None, None, problem, node.start_mark)
-        return text
+class NamedSpace(NamedTuple):
+    name: str
+    space: SearchSpace
+    left_out: tuple[str, ...]  # the arms that `--set arms` has dropped
 
 
 def built_in_spaces() -> dict[str, Path]:
@@ -63,22 +38,29 @@ def built_in_spaces() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def read_space(source: Source, overrides: Overrides = None) -> tuple[str, SearchSpace]:
-    """A search space and its name, from a file, the name of a built-in one, or a mapping."""
+def read_space(source: SpaceSource, overrides: Overrides = None) -> NamedSpace:
+    """A search space from a file, the name of a built-in one, or a mapping."""
     if isinstance(source, Mapping):
-        name, where, document = "sweep", "the search space", copy.deepcopy(dict(source))
+        name, where, document = "sweep", "the search space", _from_python(source)
     else:
         path = _locate(str(source))
         name, where, document = path.stem, str(source), _read_file(path)
     changes = _parse_overrides(overrides)
+    where += " with --set" if changes else ""
+    dropped: list[str] = []
     for key, value in changes:
+        if key == "arms" or key.startswith("arms."):
+            value = _prepare_arms(document, key, value, dropped)
         _set(document, key, value)
     if isinstance(document.get("data"), Path):
         document["data"] = str(document["data"].absolute())
     try:
-        return name, SearchSpace.model_validate(document)
+        space = SearchSpace.model_validate(document)
     except ValidationError as error:
-        raise RaysweepError(f"{where}{' with --set' if changes else ''}: {describe(error)}") from None
+        raise RaysweepError(f"{where}: {describe(error)}") from None
+    for unknown in space.unknown_keys():
+        raise RaysweepError(f"{where}: {unknown_key(unknown)}")
+    return NamedSpace(name, space, tuple(arm for arm in dropped if arm not in space.arms))
 
 
 def _locate(source: str) -> Path:
@@ -93,7 +75,9 @@ def _locate(source: str) -> Path:
 
 
 def _read_file(path: Path) -> dict[str, Any]:
-    document = _parse(path.read_bytes(), str(path))
+    """With the paths in it made independent of its folder."""
+    with path.open("rb") as file:
+        document = parse(file.read(MAX_CHARACTERS + 1), str(path))
     if not isinstance(document, dict):
         found = "is empty" if document is None else "is not a search space"
         raise RaysweepError(f"{path} {found}: it should hold `key: value` lines, such as `seeds: [0, 1, 2]`.")
@@ -101,63 +85,85 @@ def _read_file(path: Path) -> dict[str, Any]:
     if data and isinstance(data, str) and data not in NAMED_CORPORA:
         folder = path.parent / Path(data).expanduser()
         document["data"] = data.lower() if data.lower() in NAMED_CORPORA and not folder.exists() else folder
+    arms = document.get("arms")
+    for keys in [document, *(arms.values() if isinstance(arms, dict) else ())]:
+        if isinstance(keys, dict) and isinstance(trainer := keys.get("trainer"), str) and ".py:" in trainer:
+            keys["trainer"] = str(path.absolute().parent / Path(trainer).expanduser())
     return document
 
 
-def _parse(text: str | bytes, where: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        line = f", line {mark.line + 1}" if mark and isinstance(text, bytes) else ""
-        source = (mark and mark.buffer) or ""
-        hint = "".join(f" {advice}." for space, advice in _FALSE_SPACES.items() if space in source)
-        problem = ", ".join(filter(None, (error.context, error.problem)))
-        raise RaysweepError(f"{where}{line}: {problem}.{hint}") from None
-    except yaml.YAMLError as error:
-        raise RaysweepError(f"{where} is not UTF-8 text: {str(error).splitlines()[0]}.") from None
-    except (ValueError, KeyError) as error:  # from an explicit tag, such as !!int
-        raise RaysweepError(f"{where}: a value does not fit its tag: {error}.") from None
-    except RecursionError:
-        raise RaysweepError(f"{where} is nested too deeply to be a search space.") from None
+def _from_python(value: Any, path: tuple[str, ...] = ()) -> Any:
+    """A copy in the terms of a file: Tune's samplers become ranges, and its `grid_search` a list."""
+    if len(path) > 50:
+        raise RaysweepError(f"{path[0]} is nested too deeply to be part of a search space.")
+    if is_tune_sampler(value):
+        try:
+            value = from_tune(value)
+        except ValueError as error:
+            raise RaysweepError(f"{'.'.join(path)}: {error}.") from None
+    if isinstance(value, Mapping) and list(value) == ["grid_search"]:
+        value = value["grid_search"]
+    if isinstance(value, Mapping):
+        return {key: _from_python(item, (*path, str(key))) for key, item in value.items()}
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return [_from_python(item, (*path, str(place))) for place, item in enumerate(value)]
+    return value
 
 
 def _parse_overrides(overrides: Overrides) -> list[tuple[str, Any]]:
     if isinstance(overrides, Mapping):
-        return list(copy.deepcopy(dict(overrides)).items())
+        return list(_from_python(overrides).items())
     changes = []
     for override in [overrides] if isinstance(overrides, str) else overrides or ():
         key, equals, text = (part.strip() for part in override.partition("="))
         if not (key and equals and text):
             raise RaysweepError(f"--set {override}: write KEY=VALUE, such as --set train.max_steps=2000.")
-        changes.append((key, text if key == "data" else _parse(text, f"--set {override}")))
+        changes.append((key, text if key == "data" else parse(text, f"--set {override}")))
     return changes
 
 
+def _prepare_arms(document: dict[str, Any], key: str, value: Any, dropped: list[str]) -> Any:
+    """The value to set under `arms`. The arms that it drops are added to `dropped`."""
+    declared = document.get("arms") or {}
+    if not isinstance(declared, dict):
+        return value
+    arms = document["arms"] = declared or {DEFAULT_ARM: None}
+
+    def known(name: object) -> str:
+        if name in dropped and name not in arms:
+            raise RaysweepError(
+                f"--set {key}: an earlier --set has left the arm `{name}` out. "
+                f"Name all the arms at once, as in --set arms={','.join(map(str, [*arms, name]))}."
+            )
+        if str(name) not in arms:
+            raise RaysweepError(f"--set arms: there is no arm `{name}`. {suggest(str(name), map(str, arms))}")
+        return str(name)
+
+    if key.count(".") > 1:
+        known(key.split(".")[1])  # a slip of the pen must not add an arm
+    elif key == "arms":
+        if isinstance(names := split_names(value), list):
+            value = {name: arms[name] for name in map(known, names or [""])}
+        dropped.extend(str(name) for name in declared if name not in (value or ()))
+    return value
+
+
 def _set(document: dict[str, Any], key: str, value: Any) -> None:
-    arms = document.get("arms") or {DEFAULT_ARM: None}
     *parents, last = key.split(".")
-    if isinstance(arms, dict):
-        if key == "arms" and isinstance(value, str | list | tuple):
-            value = {name: arms[name] for name in _known_arms(split_names(value), arms)}
-        elif len(parents) > 1 and parents[0] == "arms":
-            _known_arms([parents[1]], arms)  # a slip of the pen must not add an arm
     section = document
     for parent in parents:
         child = section.get(parent) or {}
         if not isinstance(child, dict):
             raise RaysweepError(f"--set {key}: `{parent}` has no keys under it.")
-        # A copy, since a YAML alias may share the mapping with another arm.
-        section[parent] = dict(child)
+        # A copy, since a YAML alias may share the mapping with another arm. One range replaces another.
+        section[parent] = {} if is_range(child) else dict(child)
         section = section[parent]
-    # `--set model={width: 64}` changes the width alone, as it does in an arm.
-    if last in ("model", "train") and isinstance(value, dict) and isinstance(section.get(last), dict):
-        value = section[last] | value
+    if not parents or (parents[0] == "arms" and len(parents) == 2):
+        # `--set model={width: 64}` changes the width alone, as it does in an arm.
+        if last in (*SECTIONS, "tune") and isinstance(value, dict) and isinstance(section.get(last), dict):
+            value = section[last] | value
+        for rival in RIVAL_KEYS.get(last, ()) if value else ():
+            section.pop(rival, None)
     section[last] = value
-
-
-def _known_arms(names: Any, arms: dict[str, Any]) -> list[str]:
-    for name in map(str, names or [""]):
-        if name not in arms:
-            raise RaysweepError(f"--set arms: there is no arm `{name}`. {suggest(name, map(str, arms))}")
-    return list(names)

@@ -2,7 +2,9 @@
 
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field
+
+_INT64 = 2**63  # what a column of the results can hold
 
 
 class Frozen(BaseModel):
@@ -28,28 +30,22 @@ class ModelSettings(Identified):
 
     width: int = Field(default=128, ge=1, le=4096)
     layers: int = Field(default=3, ge=1, le=48)  # in the encoder, and as many in the decoder
-    heads: int = Field(default=4, ge=1)
+    heads: int = Field(default=4, ge=1, le=4096)
     feedforward: int = Field(default=512, ge=1, le=16384)
     dropout: float = Field(default=0.1, ge=0, lt=1)
     language_tag: bool = False
     adapter: int | None = Field(default=None, ge=1, le=1024)
 
-    @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
-        return self
-
 
 class TrainSettings(Identified):
     always_hashed = frozenset({"max_steps", "batch_size", "lr", "eval_every", "patience"})
 
-    max_steps: int = Field(default=8000, ge=1)
+    max_steps: int = Field(default=8000, ge=1, lt=_INT64)
     batch_size: int = Field(default=256, ge=1, le=8192)
     lr: float = Field(default=3e-4, gt=0)
-    eval_every: int = Field(default=500, ge=1)
-    patience: int = Field(default=3000, ge=1)  # steps without a better mean dev score
-    steps_per_language: int | None = Field(default=None, ge=1)
+    eval_every: int = Field(default=500, ge=1, lt=_INT64)
+    patience: int = Field(default=3000, ge=1, lt=_INT64)  # steps without a better mean dev score
+    steps_per_language: int | None = Field(default=None, ge=1, le=10**16)  # times k, it fits too
     warmup: int = Field(default=0, ge=0, le=10**9)  # steps
     schedule: Literal["constant", "linear", "cosine", "inverse_sqrt"] = "constant"
     weight_decay: float = Field(default=0.01, ge=0)

@@ -7,6 +7,8 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, Self
 
+from pydantic import model_validator
+
 from raysweep.scoring import Counts, Metric
 from raysweep.study.settings import Identified, ModelSettings, TrainSettings
 from raysweep.tasks import DEFAULT_TASK, get_task
@@ -21,6 +23,12 @@ def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+def check_heads(width: int, heads: int) -> None:
+    """It binds the built-in Transformer, and no user's trainer."""
+    if width % heads:
+        raise ValueError(f"width ({width}) must be a multiple of heads ({heads})")
+
+
 class Trial(Identified):
     """All that decides a run's numbers and nothing else: no path, arm name or slot count."""
 
@@ -33,14 +41,20 @@ class Trial(Identified):
     test_sample: int | None = None
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
-    data: str  # digest of the subset's languages and of the vocabulary
+    data: str  # digest of the languages that it trains or is scored on, and of the vocabulary
     numerics: int = NUMERICS
     task: str = DEFAULT_TASK.name
     trainer: str = TRANSFORMER  # or LOOKUP, or the name of a user's class
-    trainer_digest: str | None = None  # of that class's source file
+    trainer_digest: str | None = None  # names that class and its source file's text
     own: dict[str, dict[str, Any]] | None = None  # the keys of `model` and `train` that only it knows
     target: str | None = None  # the one language that early stopping follows
     zero_shot: tuple[str, ...] = ()  # scored, but not trained on
+
+    @model_validator(mode="after")
+    def _fits_the_transformer(self) -> Self:
+        if self.trainer == TRANSFORMER:
+            check_heads(self.model.width, self.model.heads)
+        return self
 
     @cached_property
     def id(self) -> str:

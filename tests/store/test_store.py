@@ -177,9 +177,9 @@ def test_a_file_is_no_sweep(tmp_path):
 
 def test_a_newer_format_is_neither_read_nor_written(disk):
     fill(disk, PLAN, 1)
-    disk.write_file("raysweep.json", json.dumps({"format": 2}).encode())
-    with pytest.raises(StoreError, match=r"format 2.*Upgrade"):
+    disk.write_file("raysweep.json", json.dumps({"format": 3}).encode())
+    with pytest.raises(StoreError, match=r"format 3.*Upgrade"):
         load_results(disk)
-    with pytest.raises(StoreError, match="format 2"):
+    with pytest.raises(StoreError, match="format 3"):
         fill(disk, PLAN)
-    assert json.loads(disk.read_file("raysweep.json")) == {"format": 2}
+    assert json.loads(disk.read_file("raysweep.json")) == {"format": 3}

@@ -34,6 +34,10 @@ def test_rows_follow_the_plan_and_hold_settings_and_counts(store):
         **{"steps_per_language": 3000, "dev_tokens": 100, "dev_changed": 10, "dev_correct": 95},
         **{"test_tokens": 200, "test_changed": 20, "test_correct": 188, "trained_tokens": 200},
         **{"train_tokens": len(planned.corpus.languages["synth-c"].train), "test_source": "official"},
+        **{"tuning": False, "trained": True, "dev_accuracy": 0.95, "test_accuracy": 0.94},
+        **{"warmup": 0, "schedule": "constant", "weight_decay": 0.01, "label_smoothing": 0, "augment": 0},
+        **{"language_temperature": 1, "word_power": 1},
+        **{"task": "normalization", "trainer": "transformer", "device": "none"},
     }
 
 

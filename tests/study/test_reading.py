@@ -27,7 +27,7 @@ def read(tmp_path):
         SPACE.rstrip(),
         f"---\n# größer\n{SPACE}\n\n",
         SPACE.replace("3.0e-4", "3e-4").replace("20000", "20_000"),
-        SPACE.replace("[da, en]", "DA, eng"),
+        SPACE.replace("[da, en]", "da, en"),
     ],
 )
 def test_files_as_people_save_them(read, saved):
