@@ -1,4 +1,4 @@
-"""Estimates of a trial's size and cost, for planning and placement. Importing this does not import torch."""
+"""A trial's size in weights, bytes and shards, for placement. Importing this does not import torch."""
 
 from functools import lru_cache
 from typing import Literal
@@ -13,8 +13,11 @@ GPU_SLOTS = 64  # trials at once past which an H100 gets no faster
 # other keeps the card busy. More would only crowd the caches.
 GPU_LANES = 2
 
+MAX_SHARDS = 8  # of a step on a CPU; each has a gradient of its own
+SHARD_ROWS = 832  # each of a shard's products costs a call, so that halving this adds a tenth to a step
+
 _ROWS_PER_WORD = 5.75  # in MultiLexNorm's batches, once packed
-_ROWS_RESERVED_PER_WORD = 10
+_LEAST_ROWS_RESERVED = 1024  # the fused step's
 # From `raysweep bench`: a fixed cost per step in seconds, and sustained FLOP/s.
 _RATES = {"cpu": (0.007, 50e9), "cuda": (0.0, 175e12)}
 
@@ -36,6 +39,16 @@ def worth_compiling(model: ModelSettings) -> bool:
     return model.layers * model.width * (12 * model.width + 4 * model.feedforward) >= 80_000
 
 
+def training_shards(rows: int) -> int:
+    """So also the most cores that a step can use. An even number gives two cores equal shares."""
+    return 1 if rows <= SHARD_ROWS // 4 else min(2 * -(-rows // (2 * SHARD_ROWS)), MAX_SHARDS)
+
+
+def multiplied_weights(model: ModelSettings, vocabulary: Vocabulary) -> int:
+    """All but the symbols' embeddings, which are only looked up."""
+    return parameters(model, vocabulary) - len(vocabulary) * model.width
+
+
 def step_flops(trial: Trial, vocabulary: Vocabulary) -> float:
     """Two operations a weight and row forward, and four backward. Looking up an embedding takes none."""
     weights = parameters(trial.model, vocabulary) - len(vocabulary) * trial.model.width
@@ -55,4 +68,5 @@ def slot_bytes(trial: Trial, vocabulary: Vocabulary) -> int:
     for block in layout.blocks:
         inner = layout.units(block) if block.inner else 0
         per_row += 4 * model.width + 2 * inner + (3 * 64 * model.heads if block.kind in ATTENTION else 0)
-    return 4 * (7 * layout.size + per_row * _ROWS_RESERVED_PER_WORD * trial.train.batch_size)
+    word = 10 if vocabulary.task.edits_text else 24  # running text is mostly short words
+    return 4 * (7 * layout.size + per_row * max(_LEAST_ROWS_RESERVED, word * trial.train.batch_size))

@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from raysweep.data.corpus import Corpus, Language, Split
-from raysweep.engine import weights
-from raysweep.engine.cpu import passes, shards
+from raysweep.engine import sizing, weights
+from raysweep.engine.cpu import passes
 from raysweep.engine.cpu.choice import cpu_step
 from raysweep.engine.cpu.step import CpuStep
 from raysweep.engine.engine import Engine
@@ -83,8 +83,8 @@ def test_adamw_follows_the_portable_steps():
 
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_the_bits_depend_on_neither_cores_nor_chunks_nor_neighbours(precision):
-    own, other = rig.batches(0, 3, 300), rig.batches(1, 3, 700)
-    assert shards.training_shards(64 * own.tiles.min()) > 2
+    own, other = rig.batches(0, 3, 400), rig.batches(1, 3, 700)
+    assert sizing.training_shards(48 * own.tiles.min()) > 2
     alone = stirred(CpuStep, FULL, precision)
     losses = alone.train(side_by_side({0: own}))[:, 0]
     for cores in (2, 3):

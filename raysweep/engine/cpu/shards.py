@@ -11,9 +11,6 @@ from raysweep.engine.layout import Layout, round_up
 from raysweep.engine.lexicon import Rows
 from raysweep.engine.packing import TILE
 
-MAX_SHARDS = 8  # each has a gradient of its own
-_SHARD_ROWS = 832  # each product costs a call, so that halving this adds a tenth to a step
-
 
 class Side(NamedTuple):
     """A shard's sources or its targets, end to end. The few rows after the last word get no gradient."""
@@ -32,15 +29,6 @@ class Shard(NamedTuple):
     pairs: int  # the most scores that an attention head can have
 
 
-def training_shards(rows: int) -> int:
-    """It depends on the batch alone, so the sums do not change with the cores. Two cores get equal shares."""
-    return 1 if rows <= _SHARD_ROWS // 4 else min(2 * -(-rows // (2 * _SHARD_ROWS)), MAX_SHARDS)
-
-
-def scoring_shards(rows: int) -> int:
-    return -(-rows // _SHARD_ROWS)
-
-
 class Words:
     """The words of packed rows by length. Dealt in turn, they make shards that are equally hard."""
 
@@ -53,6 +41,7 @@ class Words:
         lengths = np.array([source_length[starts], np.add.reduceat(target != PAD, starts, dtype=np.intp)])
         order = np.lexsort(lengths)
         self._starts, self._lengths = starts[order], lengths[:, order]
+        self.rows = int(lengths.sum()) // 2  # of a side, on average
 
     def __len__(self) -> int:
         return len(self._starts)

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from raysweep.data.vocabulary import END, PAD
-from raysweep.engine import dropout, weights
+from raysweep.engine import dropout, sizing, weights
 from raysweep.engine.cpu import shards, update
 from raysweep.engine.cpu.jit import Array
 from raysweep.engine.cpu.matrices import Buffers, as_array
@@ -61,7 +61,7 @@ class CpuStep:
         self._exact = [Parts(layout, flat) for flat in self.state[0]]
         self._rounded = torch.empty(layout.size, dtype=self.precision)
         self._rounded_parts = Parts(layout, self._rounded)
-        gradients = self._gradients = torch.empty(shards.MAX_SHARDS, layout.size, dtype=self.precision)
+        gradients = self._gradients = torch.empty(sizing.MAX_SHARDS, layout.size, dtype=self.precision)
         # A shard that is never used takes no memory. No pass writes the gaps between tensors.
         self._gradient_parts = cache(lambda shard: Parts(layout, gradients[shard].zero_()))
 
@@ -77,7 +77,7 @@ class CpuStep:
 
     def _step(self, slot: int, cells: Array, batch: Batches) -> Array:
         layout, words = self.layout, self._words(cells)
-        count = min(shards.training_shards(len(cells)), len(words))
+        count = min(sizing.training_shards(words.rows), len(words))
         seeds = dropout.row_seeds(layout, torch.tensor(batch.key), len(cells) // TILE, self._noise)
         masks = Masks(seeds.flatten(1).numpy(), self._noise[TILE:].numpy(), layout.settings.dropout)
 
@@ -105,7 +105,7 @@ class CpuStep:
 
     def _mistakes(self, exact: Parts, cells: Array) -> Tensor:
         words, wrong = self._words(cells), np.zeros(len(cells), np.bool_)
-        count = min(shards.scoring_shards(len(cells)), len(words))
+        count = min(-(-words.rows // sizing.SHARD_ROWS), len(words))
 
         def score(index: int) -> None:
             shard = words.shard(index, count)
