@@ -87,6 +87,7 @@ class DesignRecord(Frozen):
     point: dict[str, Any]
     trainer: str = TRANSFORMER
     target: str | None = None
+    listed: bool = False  # whether the user chose its subsets, which are otherwise drawn in balance
     ranges: dict[str, dict[str, list[Any]]] = Field(default_factory=dict)
     chosen: dict[int, dict[str, Any]] = Field(default_factory=dict)  # by k, once its search has ended
     tuning: tuple[PlannedTrial, ...] = ()
@@ -168,6 +169,7 @@ def _design(arm: Arm, searches: list[Search]) -> DesignRecord:
         point=arm.point,
         trainer=arm.trainer,
         target=arm.target,
+        listed=bool(arm.keys.subsets),
         ranges=arm.ranges,
         chosen={search.k: search.chosen for search in searches if search.chosen is not None},
         tuning=tuple(dict.fromkeys(PlannedTrial.of(trial) for search in searches for trial in search.tried)),

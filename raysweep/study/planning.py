@@ -126,7 +126,8 @@ def plan(
     corpus = load_corpus(
         search_space.data if data is None else data,
         search_space.languages,
-        **search_space.model_dump(include={"task", "columns"}, exclude_defaults=True),
+        task=search_space.task,
+        columns=search_space.columns,
     )
     check_design(named_arms, len(corpus.languages))
     arms, trainers = _arms(

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,6 +8,7 @@ import pytest
 
 from raysweep import load_results
 from raysweep.store import Store, StoreError
+from raysweep.store.changes import corpus_change
 from raysweep.store.records import Failure
 from raysweep.store.status import read_status
 from tests.store.sweeps import fill, made_up_result, small_plan
@@ -173,6 +175,75 @@ def test_a_file_is_no_sweep(tmp_path):
     (tmp_path / "results.parquet").touch()
     with pytest.raises(StoreError, match="is a file, but a sweep is a folder"):
         load_results(tmp_path / "results.parquet")
+
+
+def edit(store, name, change):
+    record = json.loads(store.read_file(name))
+    change(record)
+    store.write_file(name, json.dumps(record).encode())
+    return store.read_file(name)
+
+
+def test_a_result_with_keys_of_a_later_release_is_read_and_stands(disk):
+    def add_keys(file):
+        file["result"]["energy"] = file["result"]["trial"]["train"]["momentum"] = 0
+        file["result"]["dev"][TRIAL.subset[0]]["edits"] = 0
+
+    fill(disk, PLAN, 1)
+    later = edit(disk, f"results/{TRIAL.id}.json", add_keys)
+    edit(disk, "plan.json", lambda plan: plan.update(budget_hours=2))
+    assert disk.read_result(TRIAL.id) == made_up_result(TRIAL)
+    assert set(load_results(disk).trial) == {TRIAL.id}
+    disk.write_result(made_up_result(TRIAL, correct=99), b"other")
+    assert disk.read_file(f"results/{TRIAL.id}.json") == later
+
+
+@pytest.mark.parametrize("setting", [{"schedule": "cyclic"}, {"lr": 0.5}], ids=["new value", "other id"])
+def test_a_whole_result_that_cannot_be_read_is_never_taken_for_a_torn_one(disk, setting):
+    fill(disk, PLAN, 1)
+    later = edit(
+        disk, f"results/{TRIAL.id}.json", lambda file: file["result"]["trial"]["train"].update(setting)
+    )
+    for use in (
+        disk.finished,
+        lambda: load_results(disk),
+        lambda: disk.write_result(made_up_result(TRIAL), None),
+    ):
+        with pytest.raises(StoreError, match=f"{TRIAL.id}.json is whole.*Upgrade raysweep"):
+            use()
+    assert disk.read_file(f"results/{TRIAL.id}.json") == later
+
+
+def test_a_corpus_that_is_read_differently_is_named_with_what_it_costs(disk):
+    assert corpus_change(disk, PLAN) is None
+    other = small_plan("languages=synth-a,synth-b,synth-d")
+    fill(disk, PLAN, 0)
+    assert corpus_change(disk, other) is None  # nothing is lost yet
+    fill(disk, PLAN, 3)
+    assert corpus_change(disk, PLAN) is corpus_change(disk, small_plan("train.lr=0.1")) is None
+    assert re.search("now has synth-d; it no longer has synth-c.*lose 3 of", corpus_change(disk, other))
+    edit(disk, "plan.json", lambda plan: plan["languages"]["synth-b"].update(digest="as it was read then"))
+    assert "other words or splits in synth-b" in corpus_change(disk, other)
+
+
+def test_the_plan_keeps_how_each_arm_came_about_and_what_was_left_out(disk):
+    fill(disk, small_plan("arms=fixed", "model.width=[32]", "target=synth-a", "subsets=[[synth-a]]"), 0)
+    record = disk.read_plan()
+    design = record.designs["fixed,width=32"]
+    assert (design.named, design.point, design.target, design.listed) == (
+        "fixed",
+        {"width": 32},
+        "synth-a",
+        True,
+    )
+    assert record.left_out == ("growing",) and "leaves out growing" in record.left_out_notice
+
+
+def test_a_grid_of_format_1_is_read_from_its_arms_names(disk):
+    fill(disk, small_plan("arms={a: {}, 'a,b': {budget: [null, 600]}}", "model.language_tag=[true]"), 0)
+    designs = disk.read_plan().designs
+    edit(disk, "plan.json", lambda plan: plan.pop("designs"))
+    assert disk.read_plan().designs == designs
 
 
 def test_a_newer_format_is_neither_read_nor_written(disk):

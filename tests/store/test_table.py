@@ -6,9 +6,10 @@ import pandas as pd
 import pyarrow.parquet as pq
 from typer.testing import CliRunner
 
-from raysweep import load_results
+from raysweep import load_results, plan
 from raysweep.cli import app
-from raysweep.scoring import Counts
+from raysweep.scoring import Counts, Errors, Mistakes
+from raysweep.store.curves import load_curves
 from raysweep.store.records import Failure
 from raysweep.store.status import read_status
 from raysweep.store.table import write_results
@@ -101,6 +102,42 @@ def test_a_split_with_no_changed_word_has_no_err(disk):
     disk.write_result(result.model_copy(update={"test": {"synth-a": Counts(9, 0, 9)}}), None)
     (row,) = load_results(disk).itertuples()
     assert math.isnan(row.test_err) and row.dev_err == 0.5
+
+
+def test_zero_shot_rows_and_error_counts(disk):
+    planned = small_plan("arms=growing", "score=all", "subsets=[[synth-b]]")
+    fill(disk, planned, 0)
+    errors = Errors(seen=Mistakes(150, 15, 1, 2, 3), unseen=Mistakes(50, 5, 4, 1, 1))
+    result = made_up_result(planned.trials[0])
+    disk.write_result(result.model_copy(update={"errors": dict.fromkeys(result.test, errors)}), None)
+    table = load_results(disk)
+    assert table[["language", "trained", "dev_err", "trained_tokens"]].to_numpy().tolist() == [
+        ["synth-b", True, 0.5, 200],
+        ["synth-a", False, -1.0, 0],
+        ["synth-c", False, -1.0, 0],
+    ]
+    assert table.filter(like="seen_").iloc[0].tolist() == [150, 15, 1, 2, 3, 50, 5, 4, 1, 1]
+
+
+def test_another_task_has_its_own_metrics_columns(disk, tmp_path):
+    (tmp_path / "g2p").mkdir()
+    for split in ("train", "dev", "test"):
+        (tmp_path / "g2p" / f"fre_{split}.tsv").write_text("chat\tʃ a\n")
+    fill(disk, plan({"task": "g2p", "seeds": [0]}, data=tmp_path / "g2p"))
+    (row,) = load_results(disk).to_dict("records")
+    assert (row["dev_wer"], row["test_wer"], row["test_accuracy"], row["task"]) == (0.05, 0.06, 0.94, "g2p")
+    assert "test_err" not in row and disk.read_corpus().task.name == "g2p"
+    assert list(load_curves(disk).columns[4:]) == ["dev_wer", "dev_accuracy"]
+
+
+def test_curves_have_a_row_for_each_trial_language_and_evaluation(disk):
+    planned = small_plan("train.max_steps=1000", "k=2", "budget=600")
+    fill(disk, planned)
+    assert len(load_curves(disk.location)) == 3 * 2 * 2  # once, though two arms share the trials
+    trial = planned.trials[0]
+    assert load_curves(disk, trials=[trial.id]).to_numpy().tolist() == [
+        [trial.id, code, step, 100 / step, 0.5, 0.95] for step in (500, 1000) for code in trial.subset
+    ]
 
 
 def test_status_counts_and_gives_causes(store):

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -6,10 +8,14 @@ from typer.testing import CliRunner
 
 from raysweep import RaysweepError, plan
 from raysweep.cli import app
+from raysweep.store import Store
+from raysweep.study.building import trained_on
+from raysweep.study.coverage import coverage
 from raysweep.study.reading import read_space
 from raysweep.study.trial import Trial
+from tests.store.sweeps import fill
 
-LANGUAGES = read_space("all-languages")[1].languages
+LANGUAGES = read_space("all-languages").space.languages
 
 
 def write_corpus(folder, codes, gold="you"):
@@ -129,6 +135,16 @@ def test_a_copy_with_other_settings_has_another_id():
         ({"budget": [3, 100]}, "a budget of 3 tokens"),
         ({"model": {"width": [32, 30]}}, r"arm default,width=30: width \(30\) must be a multiple of heads"),
         ({"arms": {"a": {"budget": [9]}, "a,budget=9": {}}}, "two arms are named"),
+        ({"target": "xx"}, "xx is not among the languages, which are synth-a"),
+        ({"subsets": [["synth-a", "xx"]]}, "xx is not among the languages"),
+        ({"subsets": [["synth-a"]], "target": "synth-b"}, "the subset synth-a lacks the target"),
+        ({"train": {"lr": {"uniform": [1, 2]}}}, "lr is a range, so say how to search it"),
+        ({"tune": {"samples": 2}}, "`tune` needs a range"),
+        ({"arms": {"a": {"tune": {}}}}, "arm a: `tune` needs a range"),
+        ({"model": {"width": {"randint": [8, 64]}}, "tune": {}}, r"width \(9\) must be a multiple"),
+        ({"train": {"lr": {"uniform": [1, 2]}}, "tune": {}, "seeds": [10**9]}, "kept for tuning runs"),
+        ({"train": {"lr": {"uniform": [1, 2]}}, "tune": {"samples": 10**6}}, "the limit is 1,000,000"),
+        ({"languages": [f"l{i}" for i in range(300)], "k": [1]}, "300 languages, and the limit is 256"),
     ],
 )
 def test_impossible_plans_are_refused(keys, message):
@@ -150,6 +166,135 @@ def test_impossible_plans_are_refused(keys, message):
 def test_a_million_trials_are_refused_before_the_corpus_is_read(keys, tmp_path):
     with pytest.raises(RaysweepError, match="the limit is 1,000,000"):
         plan(keys, data=tmp_path / "missing")
+
+
+def test_too_many_languages_in_a_corpus_are_refused_unless_an_arm_uses_fewer(tmp_path):
+    write_corpus(tmp_path, [f"l{i}" for i in range(257)])
+    with pytest.raises(RaysweepError, match="257 languages, and the limit is 256"):
+        plan({"k": "all"}, data=tmp_path)
+    assert len(plan({"k": 1, "subsets_per_k": 5, "seeds": [0]}, data=tmp_path).trials) == 5
+
+
+def test_k_all_is_the_one_subset_of_every_language():
+    assert ids(demo(k="all")) == ids(demo(k=4))
+    assert ids(demo(k=[1, "all"])) == ids(demo(k=[1, 4]))
+
+
+def test_a_target_is_in_every_subset_and_its_partners_are_balanced(data):
+    planned = plan("paper", data=data, overrides=["arms=growing", "target=dan", "subsets_per_k=null"])
+    assert all("da" in trial.subset for trial in planned.trials)
+    for k in range(2, 12):
+        trials = [trial for trial in planned.trials if trial.k == k]
+        assert {trial.target for trial in trials} == {"da"}
+        partners = Counter(code for trial in trials for code in trial.subset if code != "da")
+        assert len(partners) == 11 and set(partners.values()) == {3 * (k - 1)}
+    assert coverage(planned)["growing"][2].per_language == (6, 6)
+    alone = {trial.id for trial in planned.trials if trial.k == 1}
+    assert len(alone) == 3 * 4  # with one subset to choose from, it is repeated
+    assert len(alone & ids(plan("paper", data=data))) == 3
+
+
+def test_listed_subsets_are_exactly_those_and_share_the_trials_of_drawn_ones():
+    listed = [["synth-c", "synth-a"], ["synth-b"]]
+    planned = demo(
+        k=[3], seeds=[0], arms={"listed": {"subsets": listed}, "drawn": {"k": [1, 2], "subsets_per_k": "all"}}
+    )
+    trials = [trial for arm, trial in planned.entries if arm == "listed"]
+    assert [trial.subset for trial in trials] == [("synth-b",), ("synth-a", "synth-c")]
+    assert len(planned.trials) == 4 + 6
+
+
+def test_zero_shot_languages_and_their_data_are_part_of_a_trial(tmp_path):
+    def danish(score):
+        (trial,) = plan({"subsets": [["da"]], "seeds": [0], "score": score}, data=tmp_path).trials
+        return trial
+
+    write_corpus(tmp_path, ["da", "en", "nl"])
+    trained, everywhere = danish("trained"), danish("all")
+    assert (trained.zero_shot, everywhere.zero_shot) == ((), ("en", "nl"))
+    write_corpus(tmp_path, ["en"], gold="yoou")
+    assert danish("trained").id == trained.id and danish("all").id != everywhere.id
+    corpus = plan({}, data=tmp_path).corpus
+    assert trained_on(trained, corpus) and not trained_on(everywhere, corpus)
+
+
+def test_lookup_takes_one_step_and_no_setting():
+    tuned = {"model": {"width": [32, 64]}, "train": {"max_steps": 9, "lr": {"uniform": [1, 2]}}, "tune": {}}
+    planned = demo(**tuned, trainer="lookup")
+    assert ids(planned) == ids(demo(trainer="lookup")) and len(planned.arms) == 1
+    assert {(trial.trainer, trial.step_cap) for trial in planned.trials} == {("lookup", 1)}
+
+
+TRAINERS = """
+from pathlib import Path
+Path(__file__).with_name("imported").touch()
+class One:
+    train = predict = save = load = print
+class Two(One):
+    pass
+"""
+
+
+def test_own_trainers_get_their_own_keys_and_ids(tmp_path):
+    (tmp_path / "mine.py").write_text(TRAINERS)
+    space = tmp_path / "space.yaml"
+    space.write_text(
+        "data: demo\nk: all\nseeds: [0]\ntrainer: mine.py:One\n"
+        "model: {width: 30, hidden: [8, 16], lr: 1}\ntrain: {beam: 2}\n"
+        "arms: {one: {}, two: {trainer: mine.py:Two, model: {hidden: 8, lr: [1]}},"
+        " built: {trainer: transformer, model: {width: 32}}}"
+    )
+    planned = plan(space)
+    assert [arm.name for arm in planned.arms] == ["one,hidden=8", "one,hidden=16", "two,model.lr=1", "built"]
+    one, _, two, built = planned.trials
+    assert one.own == two.own == {"model": {"hidden": 8, "lr": 1}, "train": {"beam": 2}}
+    assert (one.model.width, built.own, built.trainer_digest) == (30, None, None)
+    assert [planned.trainers[trial.trainer_digest].name for trial in (one, two)] == ["One", "Two"]
+
+    (tmp_path / "mine.py").write_text(f"{TRAINERS}# edited")
+    assert ids(plan(space)) & ids(planned) == {built.id}
+
+
+def test_opening_a_sweep_never_imports_its_trainer(tmp_path):
+    (tmp_path / "mine.py").write_text(f"{TRAINERS}# {tmp_path}")
+    fill(Store(tmp_path / "sweep"), demo(trainer=f"{tmp_path}/mine.py:One", k="all"))
+    (tmp_path / "imported").unlink()
+    script = (
+        "import sys, raysweep, raysweep.store.curves as c, raysweep.store.status as s;"
+        "o = s.Store(sys.argv[1]); s.read_status(o), o.read_corpus(), c.load_curves(o);"
+        "print(*raysweep.load_results(o).trainer.unique())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "sweep"]) == b"One\n"
+    assert not (tmp_path / "imported").exists()
+
+
+def test_sentence_boundaries_count_only_for_trainers_that_see_them(tmp_path):
+    def by_trainer():
+        arms = {"transformer": {}, "lookup": {"trainer": "lookup"}}
+        return {arm: trial.id for arm, trial in plan({"seeds": [0], "arms": arms}, data=tmp_path).entries}
+
+    write_corpus(tmp_path, ["da"])
+    before = by_trainer()
+    (tmp_path / "da" / "test.norm").write_text("u\tyou\n\nda\tda\n\n")
+    after = by_trainer()
+    assert before["transformer"] == after["transformer"] and before["lookup"] != after["lookup"]
+
+
+def test_a_plan_shows_in_one_line():
+    planned = demo(k="all", seeds=[0], train={"max_steps": list(range(1, 200))})
+    assert repr(planned).startswith("<Plan sweep: 199 trials on 4 languages") and len(repr(planned)) < 200
+
+
+def test_the_command_takes_a_task_and_columns_and_gives_notices(tmp_path):
+    for split in ("train", "dev", "test"):
+        (tmp_path / f"fre_{split}.tsv").write_text("ʃ a\tchat\n")
+    options = ["--task", "g2p", "--columns", "raw=2,gold=1", "--set", "arms.b={}", "--set", "arms={c: {}}"]
+    result = CliRunner().invoke(app, ["plan", "demo", "--data", str(tmp_path), "--json", *options])
+    assert json.loads(result.stdout)["languages"] == ["fre"]
+    assert "leaves out default, b" in result.stderr
+    planned = plan("demo", data=tmp_path, task="g2p", columns={"raw": 2, "gold": 1})
+    assert planned.corpus.languages["fre"].train.pairs == (("chat", "ʃ a"),)
+    assert [trial["id"] for trial in json.loads(result.stdout)["trials"]] == [planned.trials[0].id]
 
 
 def test_the_command_lists_trials_coverage_and_estimates(data):

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from raysweep import RaysweepError
@@ -8,12 +9,18 @@ SPACE = (
 )
 
 
+def alias_bomb(form):
+    """Some 500 bytes that stand for a billion values."""
+    lines = [f"a{n}: &a{n} " + form.format(",".join([f"*a{n - 1}"] * 10)) for n in range(1, 10)]
+    return "\n".join(["a0: &a0 {x: y}", *lines])
+
+
 @pytest.fixture
 def read(tmp_path):
     def read(text, *overrides):
         path = tmp_path / "mine.yaml"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_space(path, overrides)[1]
+        return read_space(path, overrides).space
 
     return read
 
@@ -80,6 +87,36 @@ def test_codes_and_names_stay_text_and_switches_stay_switches(read):
         ("u\tyou\n", "mine.yaml"),
         ("# größer\nk: [1]".encode("cp1252"), "not UTF-8"),
         ("k: " + "[" * 5000, "nested too deeply"),
+        (alias_bomb("[{}]"), "over 1,000,000 characters"),
+        (alias_bomb("{{<<: [{}]}}"), "over 1,000,000 characters"),
+        ("k: &loop [*loop]", "over 1,000,000 characters"),
+        ("#" * 1_000_001, "at most 1,000,000 bytes"),
+        (f"train: {{max_steps: {10**19}}}", "train.max_steps: should be less than"),
+        (f"train: {{patience: [1, {10**19}]}}", "train.patience: should be less than"),
+        ('arms: {"a\\e[2J": {}}', r"^[^\x1b]*arms: 'a\\x1b\[2J' has a control character"),
+        ('languages: ["d\\na"]', "has a control character"),
+        ("task: tagging", "task: should be one of normalization, g2p, inflection"),
+        ("trainer: lstm", "trainer: should be transformer, lookup, FILE.py:Class"),
+        ("trainer: a.py:lookup", "the name of a built-in trainer"),
+        ("arms: {a: {task: g2p}}", "all arms share `task`"),
+        ("train: {schedule: linaer}", "train.schedule: should be 'constant', 'linear'"),
+        ("subsets: [da, nl]", "subsets: should be a list of lists"),
+        ("subsets: [[da, nl], [nl, da]]", r"da\+nl is listed twice"),
+        ("subsets: [[da]]\nk: 1", "`subsets` stands instead of `k`"),
+        ("tune: {num_samples: 4}", "Did you mean `samples`"),
+        ("train: {lr: {log_uniform: [1, 2]}}", "train.lr: should be a value, a list, or one of uniform"),
+        ("train: {lr: {loguniform: [0.1, 0.01]}}", "lower number first"),
+        ("train: {lr: {loguniform: [0, 1]}}", "above 0"),
+        ("train: {lr: {uniform: 1}}", "two numbers in brackets"),
+        ("train: {lr: {uniform: [low, 1]}}", "train.lr: should be a valid number"),
+        ("train: {warmup: {uniform: [0, 400]}}", "whole number, so tune it with randint"),
+        ("model: {dropout: {uniform: [0, 1]}}", "model.dropout: should be less than 1"),
+        ("model: {width: {choice: []}}", "choice takes a list"),
+        ("budget: {randint: [10, 20]}", "budget: only a key under model or train can be tuned"),
+        ("trainer: lookup\nmodel: {hidden: 3}", "unknown key `model.hidden`"),
+        ("model: {hidden: 3}\narms: {a: {trainer: a.py:A}, b: {}}", "unknown key `model.hidden`"),
+        ("trainer: a.py:A\nmodel: {a b: 3}", "'a b' cannot be a key"),
+        ("trainer: a.py:A\nmodel: {a: {b: {uniform: [0, 1]}}}", "model.a: a range must be the whole value"),
     ],
     ids=lambda value: repr(value)[:30],
 )
@@ -104,6 +141,65 @@ def test_set_picks_arms(read):
     assert read(SPACE, "arms=[fixed]").arms["fixed"].budget == 20000
     assert list(read(SPACE, "arms=fixed,growing").arms) == ["fixed", "growing"]
     assert list(read(SPACE, "arms.new={budget: 9}").arms) == ["growing", "fixed", "new"]
+
+
+def test_set_adds_an_arm_beside_the_default_one(read):
+    assert list(read("seeds: [0]", "arms.small={budget: 5000}").arms) == ["default", "small"]
+
+
+def test_the_arms_that_set_drops_are_recorded():
+    assert read_space("paper", ["arms=growing"]).left_out == ("fixed",)
+    assert read_space("paper", ["arms={new: {}}"]).left_out == ("growing", "fixed")
+    assert read_space("paper", ["arms=growing", "arms.fixed={}"]).left_out == ()
+    assert read_space("paper", ["arms=fixed,growing"]).left_out == ()
+    with pytest.raises(RaysweepError, match="at once, as in --set arms=growing,fixed"):
+        read_space("paper", ["arms=growing", "arms=fixed"])
+
+
+def test_set_swaps_drawn_subsets_for_listed_ones_and_one_range_for_another(read):
+    space = read("k: [1]\nsubsets_per_k: 2", "subsets=[[da]]")
+    assert (space.k, space.subsets_per_k, space.subsets) == (None, None, [["da"]])
+    assert read("subsets: [[da]]", "k=all").subsets is None
+    assert read("train: {lr: {choice: [1]}}", "train.lr.uniform=[1, 2]").train.lr == {"uniform": [1, 2]}
+
+
+def test_a_trainers_own_keys_are_typed_as_in_json(read):
+    values = "a: 64, b: '64', c: 3e-4, d: .5, e: true, f: no, g: 007, h: null, i: {j: [1, x]}, k: [[1, 2]]"
+    given = read(f"trainer: a.py:A\nmodel: {{{values}}}").model.given
+    assert repr(given) == repr(
+        {"a": 64, "b": "64", "c": 3e-4, "d": 0.5, "e": True, "f": "no", "g": "007", "h": None}
+        | {"i": {"j": [1, "x"]}, "k": [[1, 2]]}
+    )
+
+
+def test_columns_are_names_or_numbers(read):
+    assert read("columns: {raw: 2, gold: formal, lang: '3'}").columns == {
+        "raw": 2,
+        "gold": "formal",
+        "lang": "3",
+    }
+
+
+def test_tunes_samplers_are_ranges_and_never_grids():
+    from ray import tune
+
+    space = read_space(
+        {
+            "model": {"width": tune.choice([32, 64]), "layers": tune.randint(1, 4)},
+            "train": {"lr": tune.loguniform(1e-4, 1e-2), "batch_size": tune.grid_search([8, 16])},
+        },
+        {"model.dropout": tune.uniform(0, 0.5), "seeds": range(2), "train.warmup": np.arange(2)},
+    ).space
+    assert space.ranges == {
+        **{"width": {"choice": [32, 64]}, "layers": {"randint": [1, 4]}},
+        **{"dropout": {"uniform": [0, 0.5]}, "lr": {"loguniform": [1e-4, 1e-2]}},
+    }
+    assert (space.axes, space.seeds) == ({"batch_size": [8, 16], "warmup": [0, 1]}, [0, 1])
+    for key in ("budget", "seeds", "k"):
+        with pytest.raises(RaysweepError, match=f"{key}: only a key under model or train can be tuned"):
+            read_space({key: tune.choice([1, 2])})
+    with pytest.raises(RaysweepError, match=r"train\.lr: of Tune's samplers, only"):
+        read_space({"train": {"lr": tune.quniform(0.1, 0.5, 0.1)}})
 
 
 def test_set_on_an_alias_changes_one_arm(read):
