@@ -54,7 +54,7 @@ def write_corpus(data, folder, ending, copies):
 
     from raysweep.data.loading import read_releases
 
-    for code, release in read_releases(data).items():
+    for code, release in read_releases(data).languages.items():
         (folder / code).mkdir(parents=True)
         for name, split in (release.masked | release.gold).items():
             marks = ["", *map(str, range(1, copies))]

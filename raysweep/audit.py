@@ -14,6 +14,7 @@ from raysweep.data.splits import Part, Release, require_training
 from raysweep.data.vocabulary import Vocabulary
 from raysweep.data.wnut import Capitals
 from raysweep.errors import RaysweepError
+from raysweep.study.space import MAX_LANGUAGES
 from raysweep.tasks import DEFAULT_TASK, Task, get_task
 from raysweep.trainers.lookup import lookup_table, score_table
 
@@ -55,6 +56,11 @@ def check(
 def _parts(releases: dict[str, Release]) -> tuple[dict[str, dict[str, Part]], list[str]]:
     """The languages that can be trained on, and why the others cannot."""
     parts, errors = {}, []
+    if len(releases) > MAX_LANGUAGES:
+        errors.append(
+            f"The corpus has {len(releases):,} languages, and a sweep takes at most {MAX_LANGUAGES}. "
+            "Choose some under `languages` in the search space, and here with --languages."
+        )
     try:
         require_training(releases.values())
     except RaysweepError as error:

@@ -1,14 +1,13 @@
 """Options and output that several commands share."""
 
 import json
-import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from raysweep.errors import RaysweepError
+from raysweep.notices import print_notices, printable  # noqa: F401
 
 Space = Annotated[
     str, typer.Argument(metavar="SPACE", help="A YAML file, or the name of a built-in search space.")
@@ -51,14 +50,3 @@ def parse_columns(option: str | None) -> dict[str, str | int] | None:
             )
         columns[role] = int(column) if column.isdecimal() and len(column) < 10 else column
     return columns
-
-
-def print_notices(notices: Iterable[str]) -> None:
-    """On standard error, so that they never mix with JSON or with predictions."""
-    for notice in notices:
-        print(f"Note: {printable(notice)}", file=sys.stderr)
-
-
-def printable(text: str) -> str:
-    """Users' text with its control characters escaped, which a terminal would otherwise obey."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

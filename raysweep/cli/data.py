@@ -11,10 +11,9 @@ from raysweep.cli.common import (
     TaskOption,
     parse_columns,
     print_json,
-    print_notices,
-    printable,
 )
 from raysweep.errors import RaysweepError
+from raysweep.notices import print_notices, printable
 
 app = typer.Typer()
 data = typer.Typer(help="Download, audit or split a corpus.", no_args_is_help=True)
@@ -107,11 +106,10 @@ def _print_audit(audit: dict[str, Any]) -> None:
     left_out = () if edits_text else ("changed", "lookup dev ERR", "test ERR")
     symbols, units = ("characters", "sentences") if edits_text else ("symbols", "words")
     corpus = audit["folder"] or "The built-in synthetic corpus"
-    print(
-        f"{printable(corpus)}: {len(languages)} language(s), {audit['characters']:,} {symbols} in the vocabulary"
-    )
+    vocabulary = f"{audit['characters']:,} {symbols} in the vocabulary"
+    print(f"{printable(corpus)}: {len(languages)} language(s), {vocabulary}")
     _print_table(
-        "In the files (tokens; the lookup table learns from all of train)" if edits_text else "In the files",
+        "In the files" + " (tokens; the lookup table learns from all of train)" * edits_text,
         ["language", "train", "changed", "dev", "test", "lookup dev ERR", "test ERR"],
         [_file_row(code, language) for code, language in languages.items()],
         left_out,

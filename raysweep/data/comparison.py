@@ -55,7 +55,8 @@ def score(
             whose = f" of {language}" if language else ""
             problem = f"{gold}: the gold{whose} is masked, so it cannot be scored against."
             raise RaysweepError("\n".join([problem, *truths.notices]))
-    if not any(guess for _, guess in pooled):
+    # In a text, a column of merges is how masking looks. In a word list it is a model with no answers.
+    if not any(guess for _, guess in pooled) and (chosen.edits_text or not guesses.finder.met_answers):
         raise RaysweepError(f"{predictions} holds no predictions: it has only words, as a masked file has.")
     wrong = Counter({(*pair, guess): count for (pair, guess), count in pooled.items() if pair[1] != guess})
     languages = {language: _metrics(seen, chosen) for language, seen in outcomes.items() if seen}

@@ -23,20 +23,20 @@ class Reader:
     def __init__(
         self, task: Task = DEFAULT_TASK, columns: ColumnNames | None = None, purpose: Purpose = "gold"
     ) -> None:
-        self._finder = ColumnFinder(task, columns, purpose)
+        self.finder = ColumnFinder(task, columns, purpose)
         self._notices: list[str] = []
         self._wnut_languages: set[str | None] = set()
 
     @property
     def notices(self) -> list[str]:
         """Whole once the sentences have been read."""
-        return [*self._notices, *self._finder.notices]
+        return [*self._notices, *self.finder.notices]
 
     def split(self, path: Path) -> Iterator[Sentence]:
         """The sentences of a file, or of a folder that holds one split, such as Hugging Face's `test/`."""
         check_readable(path)
         found = self._split_files(path) if path.is_dir() else [SplitFiles("", True, paths=[path])]
-        if self._finder.purpose != "predictions":
+        if self.finder.purpose != "predictions":
             self._find_wnut_languages(found, path)
         return chain.from_iterable(map(self._sentences, found))
 
@@ -44,7 +44,7 @@ class Reader:
         return bool(sentence.wnut) and (sentence.language or sentence.named) in self._wnut_languages
 
     def _split_files(self, folder: Path) -> list[SplitFiles]:
-        found, notices = find_files(folder, self._finder.task)
+        found, notices = find_files(folder, self.finder.task)
         names = sorted({files.split for files in found})
         if len(names) > 1:
             raise RaysweepError(
@@ -70,14 +70,14 @@ class Reader:
 
     def _as_written(self, files: SplitFiles) -> Iterator[Sentence]:
         named, first = files.language, files.paths[0]
-        if not named and self._finder.purpose == "input" and first.is_file():
-            named = language_of(first, self._finder.task)
-        sentences = chain.from_iterable(read_file(path, self._finder) for path in files.paths)
+        if not named and self.finder.purpose == "input" and first.is_file():
+            named = language_of(first, self.finder.task)
+        sentences = chain.from_iterable(read_file(path, self.finder) for path in files.paths)
         return (sentence._replace(named=named) for sentence in sentences) if named else sentences
 
     def _sentences(self, files: SplitFiles) -> Iterator[Sentence]:
         # A line that inserts a word gives a model nothing to read. A record keeps its length, for Codabench.
-        drop_insertions = self._finder.purpose == "input" and not holds_records(files.paths[0])
+        drop_insertions = self.finder.purpose == "input" and not holds_records(files.paths[0])
         for sentence in self._as_written(files):
             if drop_insertions and not all(sentence.words):
                 sentence = sentence._replace(pairs=[pair for pair in sentence.pairs if pair[0]])

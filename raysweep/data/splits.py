@@ -32,8 +32,8 @@ class Release:
     def train(self) -> list[Sentence]:
         if "train" in self.masked and "train" not in self.gold:
             raise self.masked["train"][0].location.error(
-                f"the training split of {self.code} has no gold. Each raw word needs its gold beside it; "
-                "name a column of another name with --columns gold=NAME."
+                f"the training split of {self.code} has no gold. Each raw word needs its gold beside it. "
+                "If it is there, check --task, or name its column with --columns gold=NAME."
             )
         require_training([self])
         return self.gold["train"]

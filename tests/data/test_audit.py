@@ -1,11 +1,18 @@
+import json
+import re
+from contextlib import nullcontext
+
 import pytest
 
+from raysweep.audit import check
 from raysweep.data.formats import read_file
 from raysweep.data.loading import load_corpus
 from raysweep.data.sentence import all_pairs
 from raysweep.errors import RaysweepError
+from raysweep.study.planning import plan
+from raysweep.study.space import MAX_LANGUAGES
 from tests.data.command import raysweep, raysweep_json
-from tests.data.savers import norm, norm_text, put
+from tests.data.savers import norm, norm_text, put, records
 
 
 @pytest.fixture
@@ -30,6 +37,7 @@ def test_the_audit_counts_what_is_planted(corpus):
         "tokens": 4,
         "changed": 3,
         "too_long": 0,
+        "too_long_words": [],
         "outside_vocabulary": 2,
         "shared_sentences": 1,
     }
@@ -53,11 +61,42 @@ def test_a_language_without_training_data_fails_the_check(corpus):
         raysweep("data", "check", corpus)
 
 
-def test_a_sample_too_small_to_split_is_counted_with_a_warning(tmp_path):
-    put(tmp_path / "en/train.norm", "some\tsomething\nthing\n")
-    audit = raysweep_json("data", "check", tmp_path)
-    assert audit["languages"]["en"]["train_changed"] == 2
-    assert "too few" in audit["warnings"][0]
+@pytest.mark.parametrize(
+    ("files", "accepted"),
+    [
+        ({"train.norm": "some\tsomething\nthing\n"}, False),
+        ({"train.norm": "u\tyou\n" * 3}, True),
+        ({"train.norm": "u\tyou\n" * 3, "dev.norm": "u\tyou\n"}, False),
+        ({"train.norm": "u\tyou\n", "dev.norm": "u\tyou\n" * 2}, True),
+        ({"train.norm": "u\n" * 9}, False),
+        ({"en_small.train": "u\tyou\n" * 9, "en_large.train": "u\tyou\n" * 19}, False),
+    ],
+)
+def test_the_check_passes_just_what_plan_accepts(files, accepted, tmp_path):
+    for name, content in files.items():
+        put(tmp_path / "en" / name, content)
+    errors = check(tmp_path)["errors"]
+    assert bool(errors) != accepted
+    with nullcontext() if accepted else pytest.raises(RaysweepError, match=re.escape(errors[0])):
+        assert plan({"seeds": [0]}, data=tmp_path).trials
+
+
+def test_more_languages_than_a_sweep_takes_fail_the_check(tmp_path):
+    rows = (f"u,you,l{number}\n" * 3 for number in range(MAX_LANGUAGES + 1))
+    put(tmp_path / "train.csv", "raw,norm,lang\n" + "".join(rows))
+    assert "--languages" in check(tmp_path)["errors"][0]
+    assert not check(tmp_path, ["l1", "l2"])["errors"]
+
+
+def test_an_inserted_word_is_left_out_and_counted_in_every_format(tmp_path):
+    split = [[("u", "you"), ("", ","), ("r", "are")]] * 10 + [[("", "!")]]
+    put(tmp_path / "aa/train.norm", norm_text(split))
+    put(tmp_path / "bb/train.tsv", "raw\tnorm\n" + norm_text(split))
+    put(tmp_path / "cc/train.json", json.dumps(records(split)))
+    put(tmp_path / "dd/train.norm", norm_text([[("u", "you"), ("r", "are")]] * 10))
+    files = [language["files"]["train"] for language in check(tmp_path)["languages"].values()]
+    assert [(file["tokens"], file["inserted"]) for file in files] == [(20, 11)] * 3 + [(20, 0)]
+    assert len({language.digest for language in load_corpus(tmp_path).languages.values()}) == 1
 
 
 def test_gold_that_was_lowercased_alone_is_pointed_out(corpus):

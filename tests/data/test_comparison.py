@@ -108,3 +108,72 @@ def test_records_are_scored_by_their_pred_column_and_by_language(tmp_path):
     scores = score(both, both)
     assert (scores["err"], scores["mean_err"]) == (2 / 3, 1 / 2)
     assert {code: own["err"] for code, own in scores["languages"].items()} == {"en": 1, "de": 0, "no": None}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "column"),
+    [
+        ("pred.csv", "raw,gold,output\nu,you,u\nr,are,are\n", "output"),
+        ("pred.tsv", "raw\tnorm\tprediction\nu\tyou\tu\nr\tare\tare\n", "prediction"),
+        ("pred.txt", "raw\tnorm\tmine\nu\tyou\tu\nr\tare\tare\n", "mine"),
+        ("pred.json", '[{"raw": ["u", "r"], "norm": ["you", "are"], "preds": ["u", "are"]}]', "preds"),
+        ("pred.norm", "u\tyou\tu\nr\tare\tare\n", "3"),
+    ],
+)
+def test_the_column_of_predictions_is_never_guessed(name, content, column, tmp_path):
+    files = put(tmp_path / "gold.norm", "u\tyou\nr\tare\n"), put(tmp_path / name, content)
+    with pytest.raises(RaysweepError, match=f"--columns (raw=1,)?pred={column}"):
+        score(*files)
+    assert raysweep_json("score", *files, "--columns", f"pred={column}")["err"] == 1 / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("pred.csv", "raw,norm,\nu,you,u\n\nr,are,are\n"),
+        ("pred.jsonl", '{"raw": ["u"], "norm": ["you"], "pred": ["u"]}\n{"raw": ["r"], "norm": ["are"]}'),
+        ("pred.jsonl", '{"raw": ["u"], "pred": ["u"]}\n{"raw": ["r"], "pred": null}'),
+    ],
+)
+def test_predictions_that_are_unnamed_or_missing_are_not_made_up_from_the_gold(name, content, tmp_path):
+    with pytest.raises(RaysweepError, match=rf"{name}, line \d"):
+        score(put(tmp_path / "gold.norm", "u\tyou\n\nr\tare\n"), put(tmp_path / name, content))
+
+
+def test_one_file_is_not_both_gold_and_predictions_by_the_same_one_of_several_columns(tmp_path):
+    both = put(tmp_path / "both.csv", "raw,target,output\nu,you,u\nr,are,are\n")
+    with pytest.raises(RaysweepError, match="--columns gold=target"):
+        score(both, both, columns={"pred": "output"})
+    assert score(both, both, columns={"gold": "target", "pred": "output"})["err"] == 1 / 2
+
+
+@pytest.mark.parametrize("predictions", ["u\tu\nr\tare\n", ",raw,prediction\n0,u,u\n1,r,are\n"])
+@pytest.mark.parametrize(
+    ("gold", "columns"),
+    [("a,b\nu,you\nr,are\n", {"raw": "a", "gold": "b"}), ("you,u\nare,r\n", {"raw": 2, "gold": 1})],
+)
+def test_predictions_need_not_share_the_golds_columns(gold, columns, predictions, tmp_path):
+    name = "pred.csv" if "," in predictions else "pred.norm"
+    files = put(tmp_path / "gold.csv", gold), put(tmp_path / name, predictions)
+    assert score(*files, columns=columns)["err"] == 1 / 2
+
+
+def test_languages_may_come_in_any_order_and_codabench_weighs_its_two_groups_equally(tmp_path):
+    guesses = {"en": "you", "vi": "u", "de": "you", "nl": "you"}
+    for code in guesses:
+        put(tmp_path / "dev" / code / "dev.norm", f"u\tyou\n\n{code}\t{code}\n")
+    rows = [{"raw": ["u"], "lang": code, "pred": [guess]} for code, guess in guesses.items()]
+    rows += [{"raw": [code], "lang": code, "pred": [code]} for code in guesses]
+    predictions = put(tmp_path / "predictions.json", json.dumps(rows))
+    scores = score(tmp_path / "dev", predictions)
+    assert (scores["mean_err"], scores["codabench_err"]) == (3 / 4, 1 / 2)
+    assert "Codabench  50.00" in raysweep("score", tmp_path / "dev", predictions)
+    with pytest.raises(RaysweepError, match="ends before this sentence, which is in nl"):
+        score(tmp_path / "dev", put(predictions, json.dumps(rows[:-1])))
+
+
+@pytest.mark.parametrize("predictions", ["u\tyou\nr\tr\n", "u\tyou\n\t,\nr\tr\n\n\t!\n"])
+def test_inserted_words_are_not_scored(predictions, tmp_path):
+    gold = put(tmp_path / "dev.txt", "u\tyou\n\t,\nr\tare\n\n\t!\n")
+    scores = score(gold, put(tmp_path / "pred.norm", predictions))
+    assert (scores["tokens"], scores["err"]) == (2, 1 / 2)

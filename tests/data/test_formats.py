@@ -1,3 +1,4 @@
+import csv
 import io
 import json
 import re
@@ -10,6 +11,7 @@ from raysweep.data.formats import read_file, text
 from raysweep.data.loading import load_corpus, read_releases
 from raysweep.errors import RaysweepError
 from raysweep.study.planning import plan
+from tests.data.command import raysweep
 from tests.data.savers import (
     CORPUS,
     SAVERS,
@@ -17,7 +19,6 @@ from tests.data.savers import (
     norm,
     norm_text,
     put,
-    records,
     sentences,
     write_arrow,
 )
@@ -82,7 +83,13 @@ REFUSED = [
     ("train.jsonl", GOOD_RECORD.encode() + b'\n{"raw": ["\xe9"]}', "line 2", "not UTF-8"),
     ("train.jsonl", '{"raw": ["\\ud83d"], "norm": ["a"]}', "line 1", "not UTF-8"),
     ("train.norm", "a\ta\nb\tb\tNOUN\n", "line 2", "third column"),
-    ("train.norm", "a\ta\n\tb\n", "line 2", "raw word"),
+    ("train.norm", "\ta\n\tb\n", "", "no raw words"),
+    pytest.param("train.norm", "a\ta\n" + "b" * 4_000_001, "line 2", "more than 4,000,000", id="long line"),
+    pytest.param("train.json", '[{"raw": "' + "b" * 4_300_000, "line 1", "4,000,000", id="long record"),
+    ("train.csv", 'raw,norm,note\na,a,"two\nlines"\n"b\nb",b,\n', "line 4", "no line break"),
+    ("train.tsv", "informal\tformal\nu\tyou\n", "line 1", "--columns raw=informal,gold=formal"),
+    ("train.json", '[{"src": ["u"], "tgt": ["you"]}]', "line 1", "--columns raw=src"),
+    ("train.json", f"[{GOOD_RECORD}]\n[{GOOD_RECORD}]", "line 2", "more after the array"),
     ("train.norm", "u you\nr are\n", "line 1", "tab, not spaces"),
     ("train.norm", "a\nb\n\nc\n", "line 1", "has no gold"),
     ("train.norm", "a\ta\n\nb\t\nc\t\nd\t\n", "line 3", "no gold, though others have"),
@@ -93,7 +100,7 @@ REFUSED = [
     ("train.csv", 'raw,norm\n"a,a\nb,b\n', "line 2", "is quoted"),
     ("train.tsv", 'raw\tnorm\n"a\nb"\tc\n', "line 2", "no line break"),
     ("train.csv", "u,you\nr,are\n", "line 1", "no header"),
-    ("train.csv", "raw,target\nu,you\n", "line 1", "no column named norm"),
+    ("train.csv", "raw,target\nu,you\n", "line 1", "--columns gold=target"),
     ("train.csv", "raw,norm,norm\nu,you,yo\n", "line 1", "twice"),
     ("train.csv", "original,normalized\nu r,you are\nim ok,i am ok\n", "line 3", "unaligned"),
     ("train.csv", "raw,norm\n['u' 'r'],['you' 'are']\n", "line 2", "printed list"),
@@ -106,7 +113,7 @@ REFUSED = [
     pytest.param("train.json", "[" * 100_000, "line 1", "nested too deeply", id="deep"),
     pytest.param("train.jsonl", '{"raw": ' + "9" * 5000 + "}", "line 1", "huge number", id="huge"),
     ("train.json", '[["u", "you"]]', "line 1", "not a record"),
-    ("train.json", f"[\n{GOOD_RECORD},\n", "line 2", "neither a JSON array"),
+    ("train.json", f"[\n{GOOD_RECORD},\n", "line 3", "neither a JSON array"),
     ("train.jsonl", f"{GOOD_RECORD}\n{{'raw'", "line 2", "neither a JSON array"),
     ("train.jsonl", f'{{"raw": ["a"], "norm": ["a"], "lang": "en"}}\n{GOOD_RECORD}', "line 2", "no lang"),
     ("train.parquet", b"PAR1 torn", "", "not a readable"),
@@ -134,38 +141,6 @@ def test_a_git_lfs_pointer_is_named_as_one(name, tmp_path):
     put(tmp_path / name, f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 5240476\n")
     with pytest.raises(RaysweepError, match="Git LFS pointer"):
         load_corpus(tmp_path)
-
-
-def test_wnut_2015s_lowercased_gold_makes_no_capital_an_edit(tmp_path):
-    tweet = {
-        "tid": "1",
-        "index": "1",
-        "input": ["RT", "@Bob", "U", "Rock"],
-        "output": ["rt", "@bob", "you", "rock"],
-    }
-    put(tmp_path / "train_data.json", json.dumps([tweet] * 10))
-    put(tmp_path / "test_truth.json", json.dumps([tweet]))
-    put(tmp_path / "test_data.json", json.dumps([{"tid": "1", "index": "1", "input": tweet["input"]}]))
-    english = load_corpus(tmp_path).languages["en"]
-    assert english.test_source == "official"
-    assert [pair for pair in english.train.pairs if pair[0] != pair[1]] == [("u", "you")]
-
-
-def test_case_only_edits_stay_edits_in_other_json(tmp_path):
-    path = put(tmp_path / "train.json", json.dumps(records([[("LOL", "lol")]])))
-    assert pairs_in(path) == [[("LOL", "lol")]]
-
-
-@pytest.mark.parametrize("more", [{}, {"tid": "1"}])
-def test_a_corpus_with_cased_gold_keeps_its_case_under_wnuts_column_names(more, tmp_path):
-    tweet = {"input": ["NEIN", "Bob", "haus"], "output": ["nein", "Bob", "Haus"], **more}
-    path = put(tmp_path / "train.json", json.dumps([tweet]))
-    assert pairs_in(path) == [[("NEIN", "nein"), ("Bob", "Bob"), ("haus", "Haus")]]
-
-
-def test_wnuts_masked_file_is_lowercased_like_its_gold(tmp_path):
-    path = put(tmp_path / "test_data.json", json.dumps([{"tid": "1", "input": ["RT", "U"]}]))
-    assert pairs_in(path) == [[("rt", ""), ("u", "")]]
 
 
 @pytest.mark.parametrize(
@@ -201,3 +176,67 @@ def test_a_rare_raw_word_with_a_space_stays_one_word(tmp_path):
     split = [*sentences("a", 1), [("a b", "ab")]]
     assert pairs_in(put(tmp_path / "train.norm", norm_text(split))) == split
     assert pairs_in(put(tmp_path / "train.tsv", "raw\tnorm\n" + norm_text(split))) == split
+
+
+@pytest.mark.parametrize("delimiter", ",\t;")
+def test_an_unused_cell_may_hold_line_breaks_and_its_column_is_named(delimiter, tmp_path):
+    rows = [("raw", "norm", "context"), *[("u", "you", 'c u\n\nsoon, "ok"'), ("r", "are", ""), ()] * 5]
+    with put(tmp_path / "en/train.csv", "").open("w", newline="") as stream:
+        csv.writer(stream, delimiter=delimiter).writerows(rows)
+    sentences = list(read_file(tmp_path / "en/train.csv"))
+    assert [sentence.pairs for sentence in sentences] == [[("u", "you"), ("r", "are")]] * 5
+    assert sentences[1].location.describe(1).endswith("line 10")
+    assert load_corpus(tmp_path).notices == (f"{tmp_path}/en/train.csv: the column 'context' is not used.",)
+
+
+@settings(derandomize=True, max_examples=60, database=None)
+@given(
+    st.lists(st.lists(st.text('a"\\\n],é', min_size=1), max_size=3), max_size=4),
+    st.sampled_from([None, 1, "lines"]),
+    st.integers(1, 9),
+)
+def test_json_records_do_not_depend_on_where_the_bytes_are_cut(tmp_path_factory, raws, indent, size):
+    rows = [{"raw": raw, "id": 1.5e3, "ok": True} for raw in raws]
+    content = "\n".join(map(json.dumps, rows)) if indent == "lines" else json.dumps(rows, indent=indent)
+    path = put(tmp_path_factory.getbasetemp() / "cut.json", content)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text, "_PIECE_BYTES", size)
+        assert [sentence.words for sentence in read_file(path)] == raws
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns"),
+    [
+        ("train.tsv", "Informal\tpos\tFormal\nu\tX\tyou\n", {"raw": "informal", "gold": "FORMAL"}),
+        ("train.txt", "informal\tformal\nu\tyou\n", {"raw": "informal", "gold": "formal"}),
+        ("train.txt", "raw\tnorm\nu\tyou\n", None),
+        ("train.csv", "input,output\nyou,u\n", {"raw": "output", "gold": "input"}),
+        ("train.csv", "raw,norm,second\nu,yo,you\n", {"gold": "second"}),
+        ("train.csv", "u,you\n", {"raw": 1, "gold": 2}),
+        ("train.csv", "7;you;u\n", {"raw": 3, "gold": 2}),
+        ("train.norm", "u\tPRON\tyou\n", {"gold": 3}),
+        ("train.jsonl", '{"src": ["u"], "tgt": ["you"]}', {"raw": "src", "gold": "tgt"}),
+    ],
+)
+def test_columns_are_chosen_by_name_or_number(name, content, columns, tmp_path):
+    put(tmp_path / "en" / name, content)
+    release = read_releases(tmp_path, columns=columns).languages["en"]
+    assert [sentence.pairs for sentence in release.train] == [[("u", "you")]]
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ("gold=formall", "no column named 'formall'"),
+        ("lang=code", "no column named 'code'"),
+        ("source=raw", "'source' is not one of raw"),
+        ("raw=0", "a number from 1"),
+        ("raw=norm,gold=norm", "two roles"),
+        ("features=formal", "no features"),
+        ("raw", "must name each column once"),
+    ],
+)
+def test_a_wrong_choice_of_columns_is_refused(columns, cause, tmp_path):
+    put(tmp_path / "en/train.csv", "raw,norm,formal\n" + "u,yo,you\n" * 9)
+    with pytest.raises(RaysweepError, match=cause):
+        raysweep("data", "check", tmp_path, "--columns", columns)

@@ -64,7 +64,7 @@ def test_languages_are_chosen_by_either_name_and_decide_the_vocabulary(tmp_path)
     put(tmp_path / "el/train.norm", norm_text(sentences("ω", 8)))
     corpus = load_corpus(tmp_path, ["tur_deu", "no"])
     assert list(corpus.languages) == ["no", "trde"]
-    assert "ω" not in corpus.vocabulary.characters
+    assert "ω" not in corpus.vocabulary.symbols
     with pytest.raises(RaysweepError, match="no data for ja; it has el, en, no, trde, zz"):
         load_corpus(tmp_path, ["en", "ja"])
 

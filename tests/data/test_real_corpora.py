@@ -1,9 +1,11 @@
+import hashlib
 import os
 from pathlib import Path
 
 import pytest
 
 from raysweep.audit import check
+from raysweep.data.folders import SPLITS
 from raysweep.data.formats import read_file
 from raysweep.data.loading import load_corpus, read_releases
 from raysweep.data.paper import PUBLISHED, WITHOUT_DEV
@@ -66,3 +68,33 @@ def test_english_as_a_bare_tsv_is_the_same_corpus(tmp_path):
         )
     theirs, plain = (load_corpus(root, ["en"]).languages["en"] for root in (tmp_path, DATA / "multilexnorm"))
     assert theirs.digest == plain.digest
+
+
+def test_multilexnorm_keeps_its_digests_since_trial_ids_depend_on_them():
+    corpus = load_corpus(DATA / "multilexnorm")
+    digests = "".join(code + language.digest for code, language in corpus.languages.items())
+    assert (
+        hashlib.md5((digests + corpus.vocabulary.digest).encode()).hexdigest().startswith("2e0a7a21622eb302")
+    )
+
+
+@pytest.mark.parametrize(
+    ("folder", "task", "languages", "count", "sizes"),
+    [
+        ("g2p-2020", "g2p", None, 15, {"jpn": (3600, 450, 450), "vie": (3600, 450, 450)}),
+        ("inflection-2022", "inflection", ["ang_small", "tur"], 2, {"ang": (700, 866, 1969)}),
+        ("inflection-2023", "inflection", None, 1, {"fra": (10_000, 1000, 1000)}),
+        (
+            "histnorm",
+            "normalization",
+            None,
+            3,
+            {"icelandic": (52_440, 6443, 6384), "spanish-ps16": (6715, 787, 847)},
+        ),
+    ],
+)
+def test_other_corpora_load_as_published(folder, task, languages, count, sizes):
+    found = load_corpus(DATA / folder, languages, task=task).languages
+    assert len(found) == count
+    assert {language.test_source for language in found.values()} == {"official"}
+    assert {code: tuple(len(getattr(found[code], name)) for name in SPLITS) for code in sizes} == sizes

@@ -1,4 +1,4 @@
-"""Which column holds what: by the header's names, by the user's choice, or by position."""
+"""Which column holds what, by the header's names and the user's choice."""
 
 import re
 import reprlib
@@ -27,7 +27,6 @@ _ITEM_NAMES = _NAMES | {
 }
 _PREDICTION = re.compile("preds?|predict(ed|ions?)|hyp(othesis)?")
 _ROW_NUMBER = re.compile(r"|t?id|index|unnamed: 0|__index_level_0__")
-_TAGS = re.compile(r".*\w[)}]?;.*|[A-Z][A-Z0-9.,()+/]*|pos=.*")
 
 
 class Columns(NamedTuple):
@@ -70,7 +69,8 @@ class ColumnFinder:
 
     def __init__(self, task: Task, columns: ColumnNames | None = None, purpose: Purpose = "gold") -> None:
         self.task, self.purpose = task, purpose
-        self.unused: dict[tuple[str, ...], dict[str, None]] = {}  # the files that have these columns
+        self.met_answers = False  # whether any file had a column of gold or predictions, even an empty one
+        self._unused: dict[tuple[str, ...], dict[str, None]] = {}  # the files that have these columns
         self._names = _NAMES if task.edits_text else _ITEM_NAMES
         self._chosen = check_columns(columns)
         if "features" in self._chosen and "features" not in task.columns:
@@ -95,36 +95,38 @@ class ColumnFinder:
 
     def by_name(self, header: Sequence[str], location: Location, *, needs_gold: bool = True) -> Columns:
         """A masked file has no gold column. With `needs_gold`, it may have no unknown one in its place."""
+        found = self._find_roles(header, location)
+        spare = {
+            column: name
+            for column, name in enumerate(header)
+            if column not in found.values() and not _ROW_NUMBER.fullmatch(_fold(name))
+        }
+        required = [role for role in self.task.columns if role != "gold"]
+        if spare and self.purpose == "gold":
+            required += [role for role in ("gold", "lang") if role in self._chosen or (role == "gold" and needs_gold)]
+        if missing := [role for role in required if role not in found]:
+            raise self._lacks(missing, header, list(spare.values()), location)
+        if spare and self.purpose == "predictions":
+            found["gold"] = self._prediction(spare, location)
+        elif spare and self.purpose == "gold" and "gold" in found and "gold" not in self._chosen:
+            if _fold(gold := header[found["gold"]]) == self._chosen.get("pred"):
+                raise location.error(
+                    f"{gold!r} would be both the gold and the predictions. "
+                    f"Name the gold too, as in --columns gold={_example(spare[min(spare)])}."
+                )
+        return self.settle(found, list(spare.values()), location)
+
+    def _find_roles(self, header: Sequence[str], location: Location) -> dict[str, int]:
+        """The user's choices go first, so that a usual name cannot take their columns."""
         names = list(map(_fold, header))
+        roles = [role for role in (*self.task.columns, "lang") if role != "gold" or self.purpose != "predictions"]
         found: dict[str, int] = {}
-        roles = [role for role in ("raw", "features", "lang", "gold") if role in (*self.task.columns, "lang")]
         for role in sorted(roles, key=lambda role: role not in self._chosen):
-            if role == "gold" and self.purpose == "predictions":
-                continue
-            column = self._named(role, names, set(found.values()))
-            if column is not None:
+            if (column := self._named(role, names, set(found.values()))) is not None:
                 if names.count(names[column]) > 1 and role not in self.numbers:
                     raise location.error(f"the header names the column {header[column]!r} twice.")
                 found[role] = column
-        spare = [
-            i for i, name in enumerate(names) if i not in found.values() and not _ROW_NUMBER.fullmatch(name)
-        ]
-        missing = [role for role in ("raw", "features") if role in roles and role not in found]
-        if spare and "lang" in self._chosen and "lang" not in found and self.purpose == "gold":
-            missing.append("lang")
-        if (
-            spare
-            and self.purpose == "gold"
-            and "gold" not in found
-            and (needs_gold or "gold" in self._chosen)
-        ):
-            missing.append("gold")
-        if missing:
-            raise self._lacks(missing, header, [header[i] for i in spare], location)
-        if self.purpose == "predictions" and spare:
-            found["gold"] = self._prediction(header, spare, location)
-        self._note([header[i] for i in spare if i != found.get("gold")], location)
-        return Columns(found["raw"], found.get("gold"), found.get("features"), found.get("lang"))
+        return found
 
     def _named(self, role: str, names: list[str], taken: set[int]) -> int | None:
         if role in self.numbers:
@@ -135,21 +137,21 @@ class ColumnFinder:
         matches = (i for choice in choices for i, name in enumerate(names) if name == choice)
         return next((i for i in matches if i not in taken), None)
 
-    def _prediction(self, header: Sequence[str], spare: list[int], location: Location) -> int:
+    def _prediction(self, spare: dict[int, str], location: Location) -> int:
         """Never a guess: the wrong column is often the gold, which would score 100."""
-        wanted = self._chosen.get("pred", "pred")
-        named = [i for i in spare if wanted in (_fold(header[i]), i + 1)]
+        wanted, last = self._chosen.get("pred", "pred"), max(spare)
+        named = [column for column, name in spare.items() if wanted in (_fold(name), column + 1)]
         if len(named) == 1:
             return named[0]
         if "pred" in self._chosen:
-            raise location.error(f"pred={wanted} does not name one of {_quote([header[i] for i in spare])}.")
-        name = _fold(header[spare[0]])
+            raise location.error(f"pred={wanted} does not name one of {_quote([*spare.values()])}.")
+        name = _fold(spare[last])
         is_answer = name in (*self._names["gold"], self._chosen.get("gold")) or _PREDICTION.fullmatch(name)
         if len(spare) == 1 and is_answer:
-            return spare[0]
+            return last
         raise location.error(
-            f"it is not certain which of {_quote([header[i] for i in spare])} holds the predictions. "
-            f"Name it, as in --columns pred={_example(header[spare[-1]])}."
+            f"it is not certain which of {_quote([*spare.values()])} holds the predictions. "
+            f"Name it, as in --columns pred={_example(spare[last])}."
         )
 
     def _lacks(
@@ -161,65 +163,16 @@ class ColumnFinder:
         remedy = f"Name the columns, as in --columns {choice}"
         if "raw" in missing and location.record is None:
             remedy += (
-                ". If there is no header, number them (--columns raw=1,gold=2), or give the right --task"
+                ". If there is no header, number them (--columns raw=1,gold=2), or name the task (--task g2p)"
             )
         return location.error(f"there is no column named {wanted} among {_quote(header)}. {remedy}.")
 
-    def by_position(self, sample: Sequence[Sequence[str]], location: Location) -> Columns:
-        """For a file with no header, from its first rows."""
-        width = max((i for cells in sample for i, cell in enumerate(cells, 1) if cell), default=1)
-        found = self.numbers if 0 in self.numbers.values() else {"raw": 0} | self.numbers
-        if max(found.values()) >= width and "gold" in found:  # a masked file lacks that column
-            gold = found["gold"]
-            found = {role: i - (i > gold) for role, i in found.items() if role != "gold"}
-            if any(i >= width for i in found.values()) or gold > width:
-                raise location.error(f"the file has only {width} column(s), fewer than --columns counts.")
-        found = dict(found)
-        free = [i for i in range(width) if i not in found.values()]
-        if "raw" not in found or max(found.values()) >= width:
-            raise location.error(f"--columns must give raw, and no number past the file's {width} column(s).")
-        if "features" in self.task.columns:
-            found["features"] = self._tag_column(sample, found, free, location)
-            free = [i for i in free if i != found["features"]]
-        if "gold" not in self.numbers and free:
-            if len(free) == 1:
-                found["gold"] = free.pop()
-            elif self.purpose != "input":
-                role = "pred" if self.purpose == "predictions" else "gold"
-                raise location.error(
-                    f"there are {width} columns, and {self.task.name} has {len(self.task.columns)}. "
-                    f"Check --task, or number those to use, as in --columns raw=1,{role}={free[-1] + 1}."
-                )
-        self._note([f"column {i + 1}" for i in free], location)
-        return Columns(found["raw"], found.get("gold"), found.get("features"), found.get("lang"))
-
-    def _tag_column(
-        self, sample: Sequence[Sequence[str]], found: dict[str, int], free: list[int], location: Location
-    ) -> int:
-        """Inflection's tags followed the form until 2022, and precede it since."""
-
-        def holds_tags(column: int) -> bool:
-            return 2 * sum(bool(_TAGS.fullmatch(cells[column][:200])) for cells in sample) > len(sample)
-
-        if "features" in found:
-            if "gold" in found and holds_tags(found["gold"]) and not holds_tags(found["features"]):
-                raise location.error("--columns takes this file's tags for the gold. Swap gold and features.")
-            return found["features"]
-        if not free:
-            raise location.error("there is no column of tags. A line holds a lemma, its form and its tags.")
-        likely = free if len(free) == 1 else list(filter(holds_tags, free))
-        if len(likely) == 1:
-            return likely[0]
-        if self.purpose == "predictions":  # safe, since the tags are checked against the gold's
-            return free[-1]
-        raise location.error(
-            "it is not clear which column holds the form, and which the tags. Say so with "
-            "--columns raw=1,gold=2,features=3 or --columns raw=1,features=2,gold=3."
-        )
-
-    def _note(self, unused: list[str], location: Location) -> None:
+    def settle(self, found: dict[str, int], unused: list[str], location: Location) -> Columns:
+        """Notes what a file's columns turned out to be."""
         if unused and self.purpose == "gold":
-            self.unused.setdefault(tuple(unused), {})[str(location.path)] = None
+            self._unused.setdefault(tuple(unused), {})[str(location.path)] = None
+        self.met_answers = self.met_answers or "gold" in found
+        return Columns(found["raw"], found.get("gold"), found.get("features"), found.get("lang"))
 
     @property
     def notices(self) -> list[str]:
@@ -227,7 +180,7 @@ class ColumnFinder:
             f"{next(iter(paths))}{f' and {len(paths) - 1} more file(s)' * (len(paths) > 1)}: "
             + (f"the columns {_quote(names)} are" if len(names) > 1 else f"the column {_quote(names)} is")
             + " not used."
-            for names, paths in self.unused.items()
+            for names, paths in self._unused.items()
         ]
 
 

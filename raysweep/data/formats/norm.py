@@ -54,7 +54,7 @@ def _sentences(lines: Iterator[str], path: Path, finder: ColumnFinder) -> Iterat
             choice = "raw=1,pred=3" if finder.purpose == "predictions" else "raw=1,gold=2"
             raise Location(path, number).error(
                 "there is a third column. A line holds a raw word, one tab and its gold. "
-                f"Remove it, choose two with --columns {choice}, or give the right --task."
+                f"Remove it, choose two with --columns {choice}, or name the task (--task inflection)."
             ) from None
         if pairs and (not pair or (not strict and len(pairs) == PIECE_WORDS)):
             yield Sentence(pairs, None, Location(path, number - len(pairs)), continued=bool(pair))

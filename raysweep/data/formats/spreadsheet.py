@@ -18,6 +18,7 @@ from raysweep.data.formats.pairs import (
     split_words,
     word_pair,
 )
+from raysweep.data.formats.positions import by_position
 from raysweep.data.sentence import Location, Sentence
 
 _PRINTED_LIST = re.compile(r"""\[['"].*['"]\]""")
@@ -41,7 +42,7 @@ def read_spreadsheet(path: Path, finder: ColumnFinder) -> Iterator[Sentence]:
             ]
             columns = finder.by_name(names, Location(path, table.line))
         else:
-            columns = finder.by_position(sample, Location(path, head[0][0]))
+            columns = by_position(sample, finder, Location(path, head[0][0]))
         pick = itemgetter(*(-1 if column is None else column for column in columns))
         rows = ((number, pick([*cells, ""])) for number, cells in chain(head, rest))
         if not finder.task.edits_text:
