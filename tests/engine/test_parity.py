@@ -1,22 +1,41 @@
 """Both steps against `torch.nn.Transformer` on padded words, and the fused one against the portable one."""
 
+import random
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
-from torch.nn.utils.rnn import pad_sequence
 
-from raysweep.data.vocabulary import END, PAD, START
+from raysweep.data.corpus import Corpus, Language, Split
+from raysweep.data.vocabulary import END, PAD
 from raysweep.engine import packing, selfcheck, weights
-from raysweep.engine.feed import side_by_side
-from raysweep.model.network import Network
+from raysweep.engine.feed import Feed, side_by_side
+from raysweep.engine.fused.settings import launch_settings
+from raysweep.engine.fused.step import FusedStep
+from raysweep.engine.layout import Layout
+from raysweep.engine.lexicon import Lexicon
+from raysweep.engine.portable import PortableStep
 from raysweep.study.settings import ModelSettings
-from tests.engine.rig import GPU, SMALL, STEPS, batches, corpus, lexicon, make_step, stirred
+from raysweep.tasks import get_task
+from tests.engine.rig import GPU, SMALL, STEPS, batches, lexicon, make_step, stirred, trial
+from tests.engine.stock import Stock
 
 SHAPES = {
     "paper": ModelSettings(),
     "tags and adapters": ModelSettings(width=64, layers=2, feedforward=72, language_tag=True, adapter=24),
     "wide": ModelSettings(width=256, layers=1, feedforward=96),
+}
+NO_DROPOUT = SMALL.model_copy(update={"dropout": 0.0})
+# Each list is one cohort.
+RECIPES = {
+    "plain": [
+        {},
+        {"warmup": 2, "schedule": "linear", "weight_decay": 0},
+        {"schedule": "cosine", "weight_decay": 2, "language_temperature": 5},
+        {"warmup": 2, "schedule": "inverse_sqrt", "word_power": 0.5, "lr": 2e-3},
+    ],
+    "smoothed": [{"warmup": 3, "label_smoothing": 0.3}],
 }
 
 
@@ -30,97 +49,115 @@ def tolerance(step):
     return 0.06 if step.name == "fused bfloat16" else 1e-4
 
 
-def padded(marks):
-    """The words of a batch, encoded anew from the corpus."""
-    vocabulary, pairs = corpus().vocabulary, {}
-    for (code, name), words in lexicon().words.items():
-        for word, pair in zip(words, getattr(corpus().languages[code], name).pairs, strict=True):
-            pairs[word] = (*pair, vocabulary.languages.index(code))
-    raws, golds, languages = zip(*(pairs[word] for word in marks[marks > 0]), strict=True)
-    source, target = (
-        pad_sequence([torch.tensor(vocabulary.encode_source(word)) for word in side], True, PAD)
-        for side in (raws, golds)
-    )
-    return (source, F.pad(target[:, :-1], (1, 0), value=START), torch.tensor(languages)), target
-
-
-def network_of(layout, flat):
-    network = Network(layout.settings, layout.vocabulary)
-    network.load_state_dict(weights.state_dict(layout, flat))
-    return network
-
-
-def network_loss(network, marks):
-    inputs, target = padded(marks)
-    return F.cross_entropy(network(*inputs).flatten(0, 1), target.flatten(), ignore_index=PAD)
-
-
 def assert_close(layout, found, expected, tolerance):
     errors = weights.views(layout, found.cpu() - expected)
     for name, wanted in weights.views(layout, expected).items():
         assert errors[name].norm() <= tolerance * wanted.norm(), name
 
 
+def assert_gradients_are_stock(step, own):
+    """One step of some slots' batches."""
+    step.state[0] = start = stirred(step.layout)
+    losses = step.train(side_by_side(own)).sum((0, 2))
+    for slot, batch in own.items():
+        stock = Stock(step, start)
+        loss = stock.backward(batch.marks[0], batch.smoothing.item())
+        assert losses[slot].item() == pytest.approx(loss, rel=tolerance(step) / 20)
+        assert_close(
+            step.layout, step.state[1, slot] / (1 - weights.BETA1), stock.gradient(), tolerance(step)
+        )
+    assert not step.state.cpu()[:, :, start == 0].any(), "the padding of the flat vector must stay zero"
+
+
+def assert_mistakes_are_stock(step, words):
+    """In the last slot."""
+    slot, flat = step.state.shape[1] - 1, stirred(step.layout)
+    weights.views(step.layout, flat)["output.bias"][[PAD, END]] += torch.tensor([9.0, 1.2])
+    step.state[0, slot] = flat
+    marks, _ = packing.mark(words[None], step.lexicon.sizes[words][None])
+    expected, symbols = Stock(step, flat).mistakes(marks[0])
+
+    mistakes = step.mistakes({slot: step.lexicon.cells(marks)[0]})[slot].cpu().numpy()
+
+    assert 0 < expected.sum() < symbols
+    differing = np.add.reduceat(mistakes.astype(int), marks[0].nonzero()[0]) != expected
+    assert differing.sum() <= (2 if step.name == "fused bfloat16" else 0)
+
+
 @pytest.mark.parametrize("name", STEPS)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_loss_and_gradients_equal_the_stock_transformers(name, shape):
     step = make_step(name, SHAPES[shape].model_copy(update={"dropout": 0.0}))
-    layout, batch = step.layout, batches(words=words_for(step))
-    step.state[0, 0] = start = stirred(layout)
-    network = network_of(layout, start)
-    loss = network_loss(network, batch.marks[0])
-    loss.backward()
-    gradient = weights.flatten(layout, {key: value.grad for key, value in network.named_parameters()})
-
-    found = step.train(side_by_side({0: batch})).sum().item()
-
-    assert found == pytest.approx(loss.item(), rel=tolerance(step) / 20)
-    assert_close(layout, step.state[1, 0] / (1 - weights.BETA1), gradient, tolerance(step))
+    assert_gradients_are_stock(step, {0: batches(words=words_for(step))})
 
 
 @pytest.mark.parametrize("name", STEPS)
-def test_steps_follow_torchs_adamw(name):
-    step = make_step(name, SMALL.model_copy(update={"dropout": 0.0}))
-    layout, batch = step.layout, batches(steps=3, words=words_for(step), lr=1e-3)
-    step.state[0, 0] = start = stirred(layout)
-    network = network_of(layout, start)
-    optimizer = torch.optim.AdamW(network.parameters(), 1e-3)
-    for marks in batch.marks:
-        optimizer.zero_grad()
-        network_loss(network, marks).backward()
-        # The keys' biases have no gradient but rounding noise, which AdamW would blow up.
-        for key, value in network.named_parameters():
-            if key.endswith("in_proj_bias"):
-                value.grad.chunk(3)[1].zero_()
-        optimizer.step()
+def test_each_slots_label_smoothing_equals_torchs(name):
+    step = make_step(name, NO_DROPOUT, slots=2)
+    own = {slot: batches(slot, words=words_for(step), label_smoothing=0.1 + 0.4 * slot) for slot in (0, 1)}
+    assert_gradients_are_stock(step, own)
 
-    step.train(side_by_side({0: batch}))
 
-    expected = weights.flatten(layout, network.state_dict())
-    # AdamW divides by a gradient's size, so the error of the smallest counts in full.
-    assert_close(
-        layout, step.state[0, 0].cpu() - start, expected - start, 0.25 if tolerance(step) > 0.01 else 0.01
-    )
-    assert not step.state[:, 0].cpu()[:, start == 0].any(), "the padding of the flat vector must stay zero"
+@pytest.mark.parametrize("name", STEPS)
+@pytest.mark.parametrize("cohort", RECIPES)
+def test_each_slots_recipe_follows_torchs_adamw_and_schedulers(name, cohort):
+    step = make_step(name, NO_DROPOUT, slots=len(RECIPES[cohort]))
+    trials = [trial(0, 4, words_for(step), **{"lr": 1e-3} | recipe) for recipe in RECIPES[cohort]]
+    own = {slot: Feed(lexicon(), one).ahead(0) for slot, one in enumerate(trials)}
+    start = stirred(step.layout)
+    for key, view in weights.views(step.layout, start).items():
+        if key.endswith("in_proj_bias"):
+            view.chunk(3)[1].zero_()  # as in any trial; so the kernels need not decay the keys' biases
+    step.state[0] = start
+
+    step.train(side_by_side(own))
+
+    for slot, one in enumerate(trials):
+        expected = Stock(step, start).trained(one.train, own[slot].marks)
+        # AdamW divides by a gradient's size, so the error of the smallest counts in full.
+        allowed = 0.25 if tolerance(step) > 0.01 else 0.01
+        assert_close(step.layout, step.state[0, slot].cpu() - start, expected - start, allowed)
 
 
 @pytest.mark.parametrize("name", STEPS)
 def test_mistakes_are_the_stock_transformers(name):
     step = make_step(name, SHAPES["tags and adapters"], slots=2)
-    step.state[0, 1] = flat = stirred(step.layout)
-    weights.views(step.layout, flat)["output.bias"][[PAD, END]] += torch.tensor([9.0, 1.2])
-    step.state[0, 1] = flat
-    words = lexicon().words["bb", "train"][None, :70]
-    marks, _ = packing.mark(words, lexicon().sizes[words])
-    inputs, target = padded(marks[0])
-    wrong = network_of(step.layout, flat).eval()(*inputs)[..., END:].argmax(-1) + END != target
-    expected = (wrong & (target != PAD)).sum(1).numpy()
+    assert_mistakes_are_stock(step, lexicon().words["bb", "train"][:70])
 
-    mistakes = step.mistakes({1: step.lexicon.cells(marks)[0]})[1].cpu().numpy()
 
-    assert 0 < expected.sum() < (target != PAD).sum()
-    differing = np.add.reduceat(mistakes.astype(int), marks[0].nonzero()[0]) != expected
-    assert differing.sum() <= (2 if step.name == "fused bfloat16" else 0)
+@cache
+def long_words(task_name):
+    """Words that fill a tile with either side or both, or all of it but a row or two, and short ones."""
+    task, rng = get_task(task_name), random.Random(0)
+
+    def pair(source, target):
+        raw, gold = ("".join(rng.choices("abcdefghij", k=length)) for length in (source, target))
+        if task_name == "g2p":
+            return task.pair(raw, " ".join(f"{phone}ʰ" for phone in gold))
+        return task.pair(raw[1:], gold, "PST")
+
+    lengths = [(63, 63), (63, 2), (2, 63), (62, 61), (40, 33), (5, 4), (3, 9), (2, 1)]
+    splits = [Split.of(pair(*sides) for sides in lengths * (16 if GPU else 1)) for _ in range(2)]
+    languages = {code: Language(*[split] * 3, "official") for code, split in zip("ab", splits, strict=True)}
+    return Corpus(languages, task)
+
+
+@pytest.mark.parametrize("name", STEPS)
+@pytest.mark.parametrize("task", ["g2p", "inflection"])
+def test_words_of_63_symbols_a_side_train_and_score_as_in_the_stock_transformer(name, task):
+    words = Lexicon(long_words(task), torch.device("cuda" if GPU and name != "portable" else "cpu"))
+    model = NO_DROPOUT.model_copy(update={"language_tag": True})
+    layout, train = Layout(model, words.corpus.vocabulary), words.words["b", "train"]
+    if name == "fused":
+        capability = torch.cuda.get_device_capability() if GPU else (9, 0)
+        step = FusedStep(layout, words, 1, launch_settings(model, capability))
+    else:
+        step = PortableStep(layout, words, 1, torch.float32)
+    batch = Feed(words, trial(words=len(train)).model_copy(update={"subset": ("b",)})).ahead(0)
+    assert train.all() and words.sizes[train[:3]].tolist() == [packing.TILE] * 3
+
+    assert_gradients_are_stock(step, {0: batch})
+    assert_mistakes_are_stock(step, train[:16])
 
 
 @pytest.mark.parametrize("name", STEPS)
@@ -141,11 +178,12 @@ def test_with_dropout_every_slot_equals_the_portable_step_alone(name):
     assert step.state[0, 1].cpu().equal(stirred(step.layout, 1)), "an empty slot must not change"
 
 
-def test_the_kernels_agree_on_a_card_with_no_copy_engine():
+@pytest.mark.parametrize("smoothing", [0, 0.2])
+def test_the_kernels_agree_on_a_card_with_no_copy_engine(smoothing):
     steps = [make_step("fused", SMALL, capability=(8, 9)), make_step("portable", SMALL)]
     for step in steps:
         step.state[0, 0] = stirred(step.layout)
-        step.train(side_by_side({0: batches(words=words_for(steps[0]))}))
+        step.train(side_by_side({0: batches(words=words_for(steps[0]), label_smoothing=smoothing)}))
     assert_close(step.layout, steps[0].state[1, 0], steps[1].state[1, 0], tolerance(steps[0]))
 
 
