@@ -14,9 +14,14 @@ from typing import Literal
 from rich.filesize import decimal
 
 from raysweep.data import download
+from raysweep.data.formats.columns import ColumnNames
 from raysweep.data.loading import load_corpus
+from raysweep.engine import gpus
+from raysweep.engine.fused.settings import unfit
 from raysweep.errors import RaysweepError
 from raysweep.store import Store, marker
+from raysweep.study.settings import ModelSettings
+from raysweep.tasks import DEFAULT_TASK, get_task
 
 _ROOMY_DISK = 6 * 10**9  # the paper's two arms, with their weights and checkpoints
 
@@ -27,78 +32,72 @@ class Finding:
     state: Literal["ok", "note", "problem"]  # a note does not stand in a sweep's way
     detail: str
     remedy: str | None = None
+    notices: tuple[str, ...] = ()  # about how the corpus was read
 
 
-def examine(output: str | None = None, data: Path | None = None) -> Iterator[Finding]:
+def examine(
+    output: str | None = None,
+    data: Path | None = None,
+    task: str = DEFAULT_TASK.name,
+    columns: ColumnNames | None = None,
+) -> Iterator[Finding]:
     """Nothing is downloaded or left behind."""
     import torch
 
-    yield check_gpus()
-    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    yield from check_kernels(gpus)
-    yield check_compiler(needed=gpus > 0)
+    get_task(task)
+    yield (found := check_gpus())
+    usable = range(torch.cuda.device_count() if found.state == "ok" else 0)
+    if not usable:
+        yield Finding("kernels", "note", "not checked: the fused step needs a GPU")
+    yield from map(check_kernels, usable)
+    yield check_compiler(needed=not all(map(_why_portable, usable)))
     yield check_storage(output)
-    yield check_data(data)
+    yield check_data(data, task, columns)
 
 
 def check_gpus() -> Finding:
     import torch
 
-    if torch.cuda.is_available():
+    # torch calls a card available even if it has no code for it.
+    available, visible = torch.cuda.is_available(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    hidden = visible is not None and not torch.cuda.device_count()
+    if obstacle := gpus.why_unusable(thorough=not (available or hidden)):
+        return Finding("gpus", "problem", f"there is a GPU, but {obstacle.cause}", obstacle.remedy)
+    if available:
         cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
         return Finding(
             "gpus", "ok", "; ".join(f"{card.name}, {decimal(card.total_memory)}" for card in cards)
         )
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if not _driver_lists_a_gpu():
-        remedy = "If this machine has an NVIDIA GPU, install its driver, so that `nvidia-smi` lists it."
-        return Finding("gpus", "note", "none found; sweeps run on the CPU", remedy)
-    if torch.version.cuda is None:
-        remedy = "Install a CUDA build of torch: https://pytorch.org/get-started/locally/"
-        return Finding(
-            "gpus", "problem", f"there is a GPU, but torch {torch.__version__} has no CUDA", remedy
-        )
-    if visible is not None:
+    if gpus.listed_cards():
         remedy = "Unset CUDA_VISIBLE_DEVICES, or set it to a GPU that `nvidia-smi -L` lists."
         return Finding("gpus", "note", f"none usable with CUDA_VISIBLE_DEVICES={visible}", remedy)
-    remedy = (
-        "Update the NVIDIA driver, or install a torch built for the CUDA version that `nvidia-smi` shows."
-    )
-    return Finding("gpus", "problem", f"torch's CUDA {torch.version.cuda} cannot use the GPU", remedy)
+    remedy = "If this machine has an NVIDIA GPU, install its driver, so that `nvidia-smi` lists it."
+    return Finding("gpus", "note", "none found; sweeps run on the CPU", remedy)
 
 
-def _driver_lists_a_gpu() -> bool:
-    try:
-        return (
-            "GPU " in subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=30).stdout
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return False
+def _why_portable(gpu: int) -> str | None:
+    import torch
+
+    return unfit(ModelSettings(), torch.cuda.get_device_capability(gpu))
 
 
-def check_kernels(gpus: int) -> Iterator[Finding]:
+def check_kernels(gpu: int) -> Finding:
     import torch
 
     from raysweep.engine import selfcheck
 
-    if not gpus:
-        yield Finding("kernels", "note", "not checked: the fused step needs a GPU")
-    for gpu in range(gpus):
-        try:
-            with torch.cuda.device(gpu):
-                fault = selfcheck.check_device()
-        except RuntimeError as error:  # out of memory, or another process has the card to itself
-            detail = f"GPU {gpu}: {error}".partition("\n")[0]
-            remedy = "See what uses it with `nvidia-smi`, or leave it out with CUDA_VISIBLE_DEVICES."
-            yield Finding("kernels", "problem", detail, remedy)
-            continue
-        if fault is None:
-            yield Finding("kernels", "ok", f"GPU {gpu}: the fused step agrees with the portable one")
-            continue
-        remedy = (
-            "Check the compiler, then try a newer torch." if find_spec("triton") else "pip install triton."
-        )
-        yield Finding("kernels", "problem", f"GPU {gpu}: {fault}", f"{remedy} Until then, sweeps run slower.")
+    if reason := _why_portable(gpu):
+        return Finding("kernels", "note", f"GPU {gpu}: sweeps use the slower, portable step, since {reason}")
+    try:
+        with torch.cuda.device(gpu):
+            fault = selfcheck.check_device()
+    except RuntimeError as error:  # out of memory, or another process has the card to itself
+        remedy = "See what uses it with `nvidia-smi`, or leave it out with CUDA_VISIBLE_DEVICES."
+        return Finding("kernels", "problem", f"GPU {gpu}: {error}".partition("\n")[0], remedy)
+    if fault is None:
+        return Finding("kernels", "ok", f"GPU {gpu}: the fused step agrees with the portable one")
+    remedy = "Check the compiler, then try a newer torch." if find_spec("triton") else "pip install triton."
+    return Finding("kernels", "problem", f"GPU {gpu}: {fault}", f"{remedy} Until then, sweeps run slower.")
 
 
 def check_compiler(needed: bool) -> Finding:
@@ -138,13 +137,20 @@ def check_storage(output: str | None) -> Finding:
     return Finding("storage", "ok", detail)
 
 
-def check_data(data: Path | None) -> Finding:
+def check_data(
+    data: Path | None, task: str = DEFAULT_TASK.name, columns: ColumnNames | None = None
+) -> Finding:
+    if data is None and task != DEFAULT_TASK.name:
+        return Finding(
+            "data", "note", f"not checked: {task} has no built-in corpus", "Give yours with --data DIR."
+        )
     if data is None and not (download.cache_folder() / download.MANIFEST).exists():
         remedy = "The first sweep on it downloads it. Without a network, give a copy with --data DIR."
         return Finding("data", "note", "MultiLexNorm is not downloaded", remedy)
     try:
-        languages = load_corpus(data or "multilexnorm").languages
+        corpus = load_corpus(data or "multilexnorm", task=task, columns=columns)
     except (RaysweepError, OSError) as error:
         return Finding("data", "problem", str(error), "Fix that, then audit it with `raysweep data check`.")
-    tokens = sum(len(language.train) for language in languages.values())
-    return Finding("data", "ok", f"{', '.join(languages)}: {tokens:,} training tokens")
+    tokens = sum(len(language.train) for language in corpus.languages.values())
+    detail = f"{', '.join(corpus.languages)}: {tokens:,} training tokens"
+    return Finding("data", "ok", detail, notices=corpus.notices)

@@ -4,7 +4,15 @@ from typing import Annotated
 
 import typer
 
-from raysweep.cli.common import AsJson, Data, print_json
+from raysweep.cli.common import (
+    AsJson,
+    ColumnsOption,
+    Data,
+    TaskOption,
+    parse_columns,
+    print_json,
+    print_notices,
+)
 
 app = typer.Typer()
 
@@ -12,13 +20,21 @@ Output = Annotated[str | None, typer.Option(metavar="DIR|URI", help="Where a swe
 
 
 @app.command()
-def doctor(output: Output = None, data: Data = None, as_json: AsJson = False) -> None:
+def doctor(
+    output: Output = None,
+    data: Data = None,
+    task: TaskOption = None,
+    columns: ColumnsOption = None,
+    as_json: AsJson = False,
+) -> None:
     """Check the GPUs, the kernels, the compiler, storage and data. Exits 1 if there is a problem."""
     from raysweep.doctor import examine
+    from raysweep.tasks import DEFAULT_TASK
 
     findings = []
-    for finding in examine(output, data):
+    for finding in examine(output, data, task or DEFAULT_TASK.name, parse_columns(columns)):
         findings.append(finding)
+        print_notices(finding.notices)
         if not as_json:
             remedy = f"\n{'':18}{finding.remedy}" if finding.remedy else ""
             print(f"{finding.state:<8}{finding.check:<10}{finding.detail}{remedy}", flush=True)
