@@ -33,9 +33,6 @@ class Location(NamedTuple):
         return RaysweepError(f"{self.describe(word)}: {problem}")
 
 
-Place = Location
-
-
 class WnutKeys(IntEnum):
     """Which of WNUT-2015's keys a record has."""
 

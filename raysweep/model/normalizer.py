@@ -1,65 +1,62 @@
-"""An exported model, ready to use."""
+"""An exported normalizer, ready to use on running text too."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
-from raysweep.data.codes import canonical_code
-from raysweep.data.vocabulary import MAX_WORD
 from raysweep.errors import RaysweepError
-from raysweep.model.decoding import Decoder
-from raysweep.model.running_text import SPACES, split_chunk
-from raysweep.model.saved import ModelFolder
-
-_REMEMBERED_WORDS = 200_000
+from raysweep.model.predictor import Predictor
+from raysweep.model.running_text import SPACES, Chunk, is_plain, split_chunk
 
 
-class Normalizer:
-    """Normalizes words and text with the model that `raysweep export` wrote to `folder`, a path or a URI.
+class Normalizer(Predictor):
+    """Normalizes words and text with the model that `raysweep export` wrote to `model`, a path or a URI.
 
     `language` is one of `languages`, those that it was trained on; by default the one it was exported for.
+    With `model_only`, the network answers without its guard, as trials are scored.
     """
 
-    def __init__(self, folder: str | Path, language: str | None = None) -> None:
-        self.settings, weights = ModelFolder(folder).read()
-        self.languages = self.settings.trial.subset
-        self.language = self._trained(language or self.settings.language)
-        self._decoder = Decoder(weights, self.settings.trial.model, self.settings.vocabulary)
+    def __init__(self, model: str | Path, language: str | None = None, *, model_only: bool = False) -> None:
+        super().__init__(model, language, model_only=model_only)
+        if not self.task.edits_text:
+            raise RaysweepError(f"This is a model for {self.task.name}. Apply it with `raysweep predict`.")
         self._familiar = frozenset(self.settings.trained_characters)
-        self._remembered: dict[str, dict[str, str]] = {code: {} for code in self.languages}
-
-    def words(self, words: Iterable[str], language: str | None = None) -> list[str]:
-        """One prediction for each word, as trials are scored: with a space for a split, empty for a merge."""
-        if isinstance(words, str):
-            raise RaysweepError("words() takes a list of words. For running text, use text().")
-        words = list(words)
-        code = self._trained(language or self.language)
-        known = self._remembered[code]
-        if len(known) > _REMEMBERED_WORDS:
-            known = self._remembered[code] = {}
-        new = [word for word in dict.fromkeys(words) if word not in known and len(word) <= MAX_WORD]
-        known.update(zip(new, self._decoder.decode(new, code), strict=True))
-        return [known.get(word, word) for word in words]
 
     def text(self, text: str, language: str | None = None) -> str:
-        """Replaces the words, and keeps white space, punctuation, URLs, mentions and hashtags as they are."""
-        parts = SPACES.split(text)
-        replaced = self.chunks(parts[::2], language)
-        parts[::2] = [replaced[chunk] for chunk in parts[::2]]
-        return "".join(parts)
+        """Replaces the words, and keeps white space, punctuation, emoji, numbers and addresses."""
+        lines = [SPACES.split(line) for line in text.splitlines(keepends=True)]
+        for parts, chunks in zip(lines, self.chunks([parts[::2] for parts in lines], language), strict=True):
+            parts[::2] = chunks
+        return "".join(chain.from_iterable(lines))
 
-    def chunks(self, chunks: Iterable[str], language: str | None = None) -> dict[str, str]:
-        """What each stretch of running text between white space becomes."""
-        split = {chunk: split_chunk(chunk) for chunk in dict.fromkeys(chunks)}
+    def chunks(self, lines: Iterable[Iterable[str]], language: str | None = None) -> list[list[str]]:
+        """What each stretch of running text between white space becomes. A line is a sentence."""
+        code, split = self.find_language(language), [list(map(split_chunk, line)) for line in lines]
+        tokens = [list(filter(None, chain.from_iterable(line))) for line in split]
+        if self._guard:
+            predicted = self._guard.predict(tokens, code)
+        else:
+            spelled = self._spell(filter(self._is_safe, set(chain.from_iterable(tokens))), code)
+            predicted = [[spelled.get(token, token) for token in line] for line in tokens]
+        return [
+            list(self._reassemble(line, _without_merges(raw, new)))
+            for line, raw, new in zip(split, tokens, predicted, strict=True)
+        ]
+
+    def _is_safe(self, word: str) -> bool:
         # The vocabulary is the whole sweep's: it has characters, such as capitals, that this model never met.
-        words = [word for _, word, _ in split.values() if word and self._familiar.issuperset(word)]
-        predicted = zip(words, self.words(words, language), strict=True)
-        # A word stays if the model never ends it, or merges it: without context, no neighbour takes it in.
-        edits = {word: new.strip(" ") for word, new in predicted if new.strip(" ") and len(new) <= MAX_WORD}
-        return {
-            chunk: before + edits.get(word, word) + after for chunk, (before, word, after) in split.items()
-        }
+        return self._familiar.issuperset(word) and is_plain(word)
 
-    def _trained(self, language: str) -> str:
-        if (code := canonical_code(language)) not in self.languages:
-            raise RaysweepError(f"This model was trained on {', '.join(self.languages)}, not on {language}.")
-        return code
+    def _reassemble(self, chunks: list[Chunk], predicted: list[str]) -> Iterator[str]:
+        tokens = iter(predicted)
+        for before, word, after in chunks:
+            _, new, _ = (part and next(tokens) for part in (before, word, after))
+            # A spelling that never ended is no edit, and an apostrophe at a word's edge can be a quote.
+            stays = len(new) > self.task.max_symbols or new == word.strip("'’")
+            yield before + (word if stays else new.strip(" ")) + after
+
+
+def _without_merges(words: list[str], predicted: list[str]) -> list[str]:
+    """White space stays, so a merged word does too, and the word before it cannot take it in."""
+    merged = [not new.strip(" ") for new in predicted] + [False]
+    return [word if merged[i] or merged[i + 1] else predicted[i] for i, word in enumerate(words)]

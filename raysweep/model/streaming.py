@@ -3,27 +3,32 @@
 import io
 import re
 import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from raysweep.data.codes import canonical_code
+from raysweep.atomic import whole_file
 from raysweep.data.formats import check_readable, has_known_format
-from raysweep.data.formats.text import read_lines, read_pieces
-from raysweep.data.layout import read_split
-from raysweep.data.sentence import Place, Sentence
-from raysweep.data.writing import whole_file, write_codabench, write_norm, write_text
+from raysweep.data.formats.columns import ColumnNames
+from raysweep.data.formats.text import read_pieces
+from raysweep.data.reading import Reader, is_tokenized
+from raysweep.data.sentence import Sentence
+from raysweep.data.writing import Predicted, write_codabench, write_norm, write_text
 from raysweep.errors import RaysweepError
+from raysweep.model.labels import Labeller
 from raysweep.model.normalizer import Normalizer
-from raysweep.model.running_text import at_spaces
+from raysweep.model.predictor import Predictor
+from raysweep.model.running_text import passages, text_sentences
+from raysweep.notices import print_notices
+from raysweep.tasks import Task, get_task
 
 _WRITERS = {"text": write_text, "norm": write_norm, "codabench": write_codabench}
 _FORMAT_OF_ENDING = {".zip": "codabench", ".norm": "norm", ".txt": "text"}
 _OUTER_SPACE = re.compile("^ | $")
 _BATCH_TOKENS = 1 << 16
+_STANDARD_INPUT = Path("/dev/stdin")
 
 
 def normalize(
@@ -33,47 +38,52 @@ def normalize(
     output: str | Path | None = None,
     format: str | None = None,
     language: str | None = None,
+    model_only: bool = False,
+    task: str | None = None,
+    columns: ColumnNames | None = None,
+    quiet: bool = False,
 ) -> dict[str, int]:
     """Normalizes `file` (default: standard input) into `output` (default: standard output).
 
     Sentences in a language that the model never saw are copied. Returns their words, counted by language.
     """
-    source, target = _unless_standard(file), _unless_standard(output)
+    source, target = input_and_output(file, output)
+    tokenized = bool(columns) or (source is not None and is_tokenized(source))
+    format = choose_format(format, target, "norm" if tokenized else "text")
+    normalizer = Normalizer(model, model_only=model_only)
+    check_task(task, normalizer.task)
+    reader, labeller = Reader(normalizer.task, columns, "input"), Labeller(normalizer, language, source)
+    with open_output(target) as sink:
+        if tokenized:
+            _WRITERS[format](predict_split(normalizer, reader, labeller, source), sink)
+        else:
+            _normalize_text(normalizer, labeller, source, format, sink)
+    if not quiet:
+        print_notices([*reader.notices, *labeller.notices])
+    return dict(labeller.copied)
+
+
+def input_and_output(file: str | Path | None, output: str | Path | None) -> tuple[Path | None, Path | None]:
+    """None stands for the standard stream."""
+    source, target = (None if name is None or name == "-" else Path(name) for name in (file, output))
     if source:
         check_readable(source)
-    tokenized = source is not None and (source.is_dir() or has_known_format(source))
-    format = _choose_format(format, target, tokenized)
     if source and target and target.exists() and target.samefile(source):
         raise RaysweepError(f"{target} is the input, which would be lost. Choose another --output.")
-    normalizer = Normalizer(model, language)
-    copied: Counter[str] = Counter()
-    with whole_file(target) if target else nullcontext(sys.stdout.buffer) as sink:
-        if source and tokenized:
-            predict = partial(_predict_words, normalizer, copied)
-            default = normalizer.language if language else _folder_language(source, normalizer)
-            _WRITERS[format](_in_batches(read_split(source), default, predict), sink)
-        else:
-            _normalize_text(normalizer, source, format, sink)
-    return dict(copied)
+    return source, target
 
 
-def _unless_standard(name: str | Path | None) -> Path | None:
-    return None if name is None or name == "-" else Path(name)
+def open_output(target: Path | None) -> AbstractContextManager[BinaryIO]:
+    return whole_file(target) if target else nullcontext(sys.stdout.buffer)
 
 
-def _folder_language(source: Path, normalizer: Normalizer) -> str:
-    """As in a corpus, `de/test.norm` is German."""
-    code = canonical_code((source if source.is_dir() else source.parent).resolve().name)
-    return code if code in normalizer.languages else normalizer.language
-
-
-def _choose_format(format: str | None, target: Path | None, tokenized: bool) -> str:
+def choose_format(format: str | None, target: Path | None, default: str) -> str:
     if target and not format:
         endings = [suffix.lower() for suffix in target.suffixes]  # several, as in test.norm.pred
         format = next((name for ending, name in _FORMAT_OF_ENDING.items() if ending in endings), None)
         if not format and has_known_format(target):
             raise RaysweepError(f"{target}: normalize writes text (.txt), .norm, or a Codabench zip (.zip).")
-    format = format or ("norm" if tokenized else "text")
+    format = format or default
     if format not in _WRITERS:
         raise RaysweepError(f"The format must be one of {', '.join(_WRITERS)}, not {format!r}.")
     if format == "codabench" and target is None:
@@ -81,57 +91,62 @@ def _choose_format(format: str | None, target: Path | None, tokenized: bool) -> 
     return format
 
 
-def _open(source: Path | None) -> AbstractContextManager[io.BufferedIOBase]:
-    return source.open("rb") if source else nullcontext(cast(io.BufferedIOBase, sys.stdin.buffer))
+def check_task(name: str | None, task: Task) -> None:
+    if name and get_task(name) != task:
+        raise RaysweepError(f"This model is for {task.name}, not for {name}. Leave out --task.")
 
 
-def _normalize_text(normalizer: Normalizer, source: Path | None, format: str, sink: BinaryIO) -> None:
-    name = source or "standard input"
-    with _open(source) as stream:
-        if format == "text":
-            for piece in at_spaces(read_pieces(stream, name)):
-                sink.write(normalizer.text(piece).encode())
-                sink.flush()  # whoever feeds a pipe may be waiting for the answer
+def predict_split(predictor: Predictor, reader: Reader, labeller: Labeller, source: Path | None) -> Predicted:
+    sentences = reader.split(source or _STANDARD_INPUT)
+    for sentence, words in _in_batches(sentences, labeller, predictor.sentences):
+        yield sentence, list(map(shown, sentence.words, words))
+
+
+def shown(raw: str, prediction: str) -> str:
+    """A stray space around a prediction made it wrong in the trial. Readers drop it, so it is shown."""
+    return raw if prediction == raw else _OUTER_SPACE.sub("␣", prediction)
+
+
+def _normalize_text(
+    normalizer: Normalizer, labeller: Labeller, source: Path | None, format: str, sink: BinaryIO
+) -> None:
+    name, label = source or "standard input", labeller.of_text()
+    with source.open("rb") if source else nullcontext(cast(io.BufferedIOBase, sys.stdin.buffer)) as stream:
+        pieces = read_pieces(stream, name)
+        if format != "text":
+            sentences = (sentence._replace(language=label) for sentence in text_sentences(pieces, name))
+            _WRITERS[format](_in_batches(sentences, labeller, normalizer.chunks), sink)
             return
-        sentences = (
-            Sentence([(chunk, "") for chunk in line.split()], None, Place(name, number, number))
-            for number, line in enumerate(read_lines(stream, name), 1)
-            if line.strip()
-        )
-        _WRITERS[format](_in_batches(sentences, normalizer.language, normalizer.chunks), sink)
+        code = labeller.trained(label)
+        for passage in passages(pieces):
+            if not code:
+                labeller.copied[label] += len(passage.split())
+            sink.write((normalizer.text(passage, code) if code else passage).encode())
+            sink.flush()  # whoever feeds a pipe may be waiting for the answer
 
 
 def _in_batches(
-    sentences: Iterator[Sentence], default: str, predict: Callable[[list[str], str], dict[str, str]]
-) -> Iterator[tuple[Sentence, list[str]]]:
-    """Each sentence with its predictions, in input order."""
+    sentences: Iterator[Sentence],
+    labeller: Labeller,
+    predict: Callable[[list[list[str]], str], list[list[str]]],
+) -> Predicted:
+    """Each sentence, labelled, with its predictions, in input order."""
     while True:
         batch, tokens = [], 0
-        words: dict[str, list[str]] = defaultdict(list)
+        texts: dict[str, list[list[str]]] = defaultdict(list)
         for sentence in sentences:
-            language = sentence.language or default
-            batch.append((sentence, language))
-            words[language] += sentence.words
+            label = labeller.of(sentence)
+            batch.append((sentence, label))
+            texts[label].append(sentence.words)
             tokens += len(sentence.pairs) + 1
             if tokens >= _BATCH_TOKENS:
                 break
         if not batch:
             return
-        predicted = {language: predict(raw, language) for language, raw in words.items()}
-        for sentence, language in batch:
-            table = predicted[language]
-            yield sentence._replace(language=language), [table[raw] for raw, _ in sentence.pairs]
-
-
-def _predict_words(
-    normalizer: Normalizer, copied: Counter[str], words: list[str], language: str
-) -> dict[str, str]:
-    if canonical_code(language) not in normalizer.languages:
-        copied[language] += len(words)
-        return dict(zip(words, words, strict=True))
-    distinct = list(dict.fromkeys(words))
-    # A stray space around a prediction made it wrong in the trial. Readers drop it, so it is shown instead.
-    return {
-        word: word if predicted == word else _OUTER_SPACE.sub("␣", predicted)
-        for word, predicted in zip(distinct, normalizer.words(distinct, language), strict=True)
-    }
+        predicted = {}
+        for label, text in texts.items():
+            if not (code := labeller.trained(label)):
+                labeller.copied[label] += sum(map(len, text))
+            predicted[label] = iter(predict(text, code) if code else text)
+        for sentence, label in batch:
+            yield sentence._replace(language=label), next(predicted[label])

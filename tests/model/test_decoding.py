@@ -1,15 +1,17 @@
+import itertools
 import random
 
 import pytest
 import torch
 
-from raysweep.data.vocabulary import END, FIRST_CHARACTER, MAX_WORD, START, Vocabulary
+from raysweep.data.vocabulary import END, START, Vocabulary
 from raysweep.model import decoding
 from raysweep.model.decoding import Decoder
 from raysweep.model.network import Network
 from raysweep.study.settings import ModelSettings
 
-VOCABULARY = Vocabulary(" abc", ("de", "en"))
+VOCABULARY = Vocabulary(tuple(" abc"), ("de", "en"))
+MAX_WORD = VOCABULARY.task.max_symbols
 SMALL = {"width": 16, "layers": 2, "heads": 2, "feedforward": 24}
 
 
@@ -29,14 +31,14 @@ def decode(network, words, language, **settings):
 
 
 def decode_plainly(network, word, place):
-    source, previous = torch.tensor([VOCABULARY.encode(word)]), [START]
+    source, previous = torch.tensor([VOCABULARY.encode_source(word)]), [START]
     while len(previous) <= MAX_WORD + 1:
         logits = network(source, torch.tensor([previous]), torch.tensor([place]))
         chosen = int(logits[0, -1, END:].argmax()) + END
         if chosen == END:
             break
         previous.append(chosen)
-    return "".join(VOCABULARY.characters[i - FIRST_CHARACTER] for i in previous[1:])
+    return VOCABULARY.decode(previous)
 
 
 @pytest.mark.parametrize("settings", [{}, {"language_tag": True, "adapter": 4}])
@@ -52,6 +54,25 @@ def test_equals_running_the_whole_network_for_every_character(settings, monkeypa
     assert decode(network, words, "en", **settings) == expected
     monkeypatch.setattr(decoding, "_BATCH_POSITIONS", 40)
     assert decode(network, words, "en", **settings) == expected
+
+
+def log_probability(network, word, spelling):
+    source, target = torch.tensor([VOCABULARY.encode_source(word)]), VOCABULARY.encode_target(spelling)
+    logits = network(source, torch.tensor([[START, *target[:-1]]]), torch.tensor([1]))
+    return float(logits[0, :, END:].log_softmax(1)[range(len(target)), torch.tensor(target) - END].sum())
+
+
+def test_proposals_hold_the_word_its_suggestions_and_the_likeliest_spelling_with_their_true_scores():
+    network = random_network()
+    suggestions = {"a": [], "abc": ["cb a", "é"], "bb": ["b"], "é": ["a"]}
+    proposed = Decoder(network.state_dict(), ModelSettings(**SMALL), VOCABULARY).propose(suggestions, "en")
+    assert set(proposed) == {"a", "abc", "bb"}
+    short = ["".join(letters) for size in range(3) for letters in itertools.product(" abc", repeat=size)]
+    for word, spellings in proposed.items():
+        assert {word, *suggestions[word]} - set(spellings) <= {"é"}
+        assert max(short, key=lambda spelling: log_probability(network, word, spelling)) in spellings
+        expected = {spelling: log_probability(network, word, spelling) for spelling in spellings}
+        assert spellings == pytest.approx(expected, abs=1e-4)
 
 
 def test_words_that_the_model_cannot_read_come_back_unchanged():

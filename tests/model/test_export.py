@@ -1,7 +1,7 @@
 import json
 import random
 import shutil
-from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 import safetensors.torch
@@ -9,15 +9,15 @@ import safetensors.torch
 from raysweep import Normalizer, RaysweepError
 from raysweep.data.loading import read_releases
 from raysweep.data.sampling import test_split as scored_split
-from raysweep.data.sentence import all_pairs
 from raysweep.model.card import model_card
 from raysweep.model.export import export
 from raysweep.model.network import Network
-from raysweep.scoring import format_err, lookup_table, score_table
+from raysweep.scoring import Marks
 from raysweep.store import Store
+from raysweep.trainers.lookup import lookup_table, score_table
 from tests.data.command import raysweep, raysweep_json
 from tests.data.savers import AWKWARD, masked, norm_text, put
-from tests.model.sweeps import train
+from tests.model.sweeps import counts_of, train
 from tests.store.s3 import s3_server
 
 SPACE = {
@@ -38,7 +38,7 @@ UNSEEN = [("k" * 33, "k" * 33), ("😀", "😀"), ("😀", "ka"), ("ki", "😀")
 def corpus(tmp_path_factory):
     """Two of the demo's languages with every awkward kind of pair. `no` has no test gold."""
     root, rng = tmp_path_factory.mktemp("corpus"), random.Random(0)
-    for code, release in zip(["en", "no"], read_releases(None).values(), strict=False):
+    for code, release in zip(["en", "no"], read_releases(None).languages.values(), strict=False):
         for name, sentences in release.gold.items():
             rare = TRAINED if name == "train" else TRAINED + UNSEEN
             split = [[*sentence.pairs, rng.choice(rare)] for sentence in sentences]
@@ -53,10 +53,6 @@ def store(corpus, tmp_path_factory):
     return train(tmp_path_factory.mktemp("sweep"), SPACE | {"data": str(corpus)})
 
 
-def counts_of(scores):
-    return {name: scores[name] for name in ("tokens", "changed", "correct")}
-
-
 def test_scoring_without_decoding_equals_real_greedy_decoding(store, tmp_path):
     languages, results = store.read_corpus().languages, list(store.results())
     assert len(results) == 4
@@ -67,24 +63,33 @@ def test_scoring_without_decoding_equals_real_greedy_decoding(store, tmp_path):
             language=result.trial.subset[0],
             to=tmp_path / result.trial.id,
         )
-        normalizer = Normalizer(tmp_path / result.trial.id)
+        normalizer = Normalizer(tmp_path / result.trial.id, model_only=True)
         for code in result.trial.subset:
             test = scored_split(languages[code], result.trial.test_sample)
             for split, stored in [(languages[code].dev, result.dev), (test, result.test)]:
                 words = [raw for raw, _ in split.pairs]
-                predicted = dict(zip(words, normalizer.words(words, code), strict=True))
-                assert score_table(predicted, [split.pairs[i] for i in split.tokens]) == stored[code]
+                assert (
+                    Marks.of(split.pairs, normalizer.words(words, code), split.counts).counts()
+                    == stored[code]
+                )
                 assert 0.2 < stored[code].correct / stored[code].tokens < 1
 
 
 @pytest.mark.parametrize("output", ["predictions.norm", "submission.zip"])
 def test_export_normalize_and_score_give_the_stored_err(output, corpus, store, tmp_path):
     result = next(result for result in store.results() if result.trial.subset == ("en",))
-    raysweep("export", store.location, "--trial", result.trial.id, "--to", tmp_path / "model")
-    raysweep("normalize", tmp_path / "model", corpus / "en/test.norm.masked", "-o", tmp_path / output)
-    scores = raysweep_json("score", corpus / "en/test.norm", tmp_path / output)
-    assert counts_of(scores) == asdict(result.test["en"])
-    assert scores["err"] == result.test["en"].err > 0
+    saved = raysweep_json("export", store.location, "--trial", result.trial.id, "--to", tmp_path / "model")
+    guarded = counts_of(saved["test"]["guarded"])
+    for command, options, expected in [
+        ("normalize", ["--model-only"], result.test["en"]),
+        ("normalize", [], guarded),
+        ("predict", [], guarded),
+    ]:
+        raysweep(
+            command, tmp_path / "model", corpus / "en/test.norm.masked", "-o", tmp_path / output, *options
+        )
+        assert counts_of(raysweep_json("score", corpus / "en/test.norm", tmp_path / output)) == expected
+    assert guarded.err > result.test["en"].err > 0
 
 
 def test_a_held_out_test_is_labelled_and_can_be_scored_again(corpus, store, tmp_path):
@@ -93,19 +98,26 @@ def test_a_held_out_test_is_labelled_and_can_be_scored_again(corpus, store, tmp_
     assert "test (held-out)" in printed and "test (held-out)" in (tmp_path / "model/README.md").read_text()
     raysweep("data", "split", corpus, "--to", tmp_path / "splits")
     gold = tmp_path / "splits/no/test.held-out.norm"
-    raysweep("normalize", tmp_path / "model", gold, "-o", tmp_path / "pred.norm")
-    assert counts_of(raysweep_json("score", gold, tmp_path / "pred.norm")) == asdict(result.test["no"])
+    raysweep("normalize", tmp_path / "model", gold, "-o", tmp_path / "pred.norm", "--model-only")
+    assert counts_of(raysweep_json("score", gold, tmp_path / "pred.norm")) == result.test["no"]
 
 
 def test_the_best_on_dev_is_taken_and_its_card_sets_it_beside_the_lookup_table(corpus, store, tmp_path):
     saved = export(store.location, language="eng", to=tmp_path)
     errs = [result.dev["en"].err for result in store.results() if "en" in result.dev]
     assert saved.dev.model.err == max(errs) > min(errs)
-    gold = read_releases(corpus)["en"].gold
-    lookup = score_table(lookup_table(all_pairs(gold["train"])), all_pairs(gold["dev"]))
-    assert f"| {format_err(max(errs))} | {format_err(lookup.err)} |" in (tmp_path / "README.md").read_text()
-    assert {path.name for path in tmp_path.iterdir()} == {"README.md", "model.safetensors", "settings.json"}
-    Network(saved.trial.model, saved.vocabulary).load_state_dict(
+    english = store.read_corpus().languages["en"]
+    lookup, card = (
+        score_table(lookup_table([english.train]), english.dev),
+        (tmp_path / "README.md").read_text(),
+    )
+    assert f"| {saved.dev.guarded.err:.4f} | {max(errs):.4f} | {lookup.err:.4f} |" in card
+    unseen = saved.test.guarded_errors.unseen
+    assert f"| {unseen.broken / (unseen.tokens - unseen.changed):.2%} |" in card
+    assert "holds words of the corpus" in card
+    files = {"README.md", "guard.json", "model.safetensors", "settings.json"}
+    assert {path.name for path in tmp_path.iterdir()} == files
+    Network(saved.trial.model, saved.full_vocabulary()).load_state_dict(
         safetensors.torch.load_file(tmp_path / "model.safetensors")
     )
 
@@ -179,7 +191,37 @@ def test_a_split_with_no_changed_word_has_no_err_and_no_say_in_early_stopping(co
     (result,) = store.results()
     assert result.best_step == max(result.curve, key=lambda point: point.dev["en"].err).step > 50
     printed = raysweep("export", store.location, "--language", "flat", "--to", tmp_path / "model")
-    assert "dev: ERR none" in printed and "| none | none |" in (tmp_path / "model/README.md").read_text()
+    assert "none" in printed and "| none | none |" in (tmp_path / "model/README.md").read_text()
+
+
+def test_a_sweep_of_one_trial_needs_no_language_and_its_model_serves_them_all(corpus, tmp_path):
+    space = SPACE | {"data": str(corpus), "arms": {"a": {"k": [2], "train": {"max_steps": 1}}}}
+    store = train(tmp_path / "sweep", space)
+    printed = raysweep("export", store.location, "--to", tmp_path / "model")
+    assert all(row in printed for row in ("en test (official)", "no test (held-out)", "mean"))
+    normalizer = Normalizer(tmp_path / "model")
+    assert [normalizer.text("mi", code) for code in ("en", "no")] == ["mi na", "sona"]
+    assert raysweep("normalize", tmp_path / "model", put(tmp_path / "no/in.txt", "mi")) == "sona"
+    with pytest.raises(RaysweepError, match=r"serves en, no\. Name one of them with --language"):
+        raysweep("normalize", tmp_path / "model", stdin="mi")
+
+
+def test_a_sweep_of_format_1_exports_with_a_guard(tmp_path):
+    stored = Path(__file__).parents[1] / "store/format-1/sweep"
+    sweep = shutil.copytree(stored, tmp_path / "sweep")
+    saved = export(sweep, tmp_path / "model", language="en")
+    train_split = Store(sweep).read_corpus().languages["en"].train
+    words, table = [raw for raw, _ in train_split.pairs], lookup_table([train_split])
+    assert train_split.lengths is None and table
+    assert Normalizer(tmp_path / "model").words([*words, "new"]) == [*(table.get(w, w) for w in words), "new"]
+    assert saved.test.guarded == saved.test.lookup
+
+
+def test_a_damaged_guard_is_refused(store, tmp_path):
+    export(store.location, tmp_path, language="en")
+    put(tmp_path / "guard.json", (tmp_path / "guard.json").read_text().replace("mi na", "mi no"))
+    with pytest.raises(RaysweepError, match=r"guard\.json is missing or damaged"):
+        Normalizer(tmp_path)
 
 
 def test_sweep_and_model_may_lie_in_a_bucket(store, tmp_path):

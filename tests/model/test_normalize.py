@@ -10,20 +10,17 @@ import select
 import shutil
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from raysweep import Normalizer, RaysweepError
 from raysweep.data.comparison import score
 from raysweep.data.formats import text as text_format
-from raysweep.model import normalizer as normalizer_module
-from raysweep.model import streaming
+from raysweep.model import memo, running_text, streaming
 from raysweep.model.decoding import Decoder
-from raysweep.model.running_text import at_spaces
 from raysweep.model.streaming import normalize
 from tests.data.command import raysweep
 from tests.data.savers import put, write_arrow
@@ -35,6 +32,12 @@ LONG = "u" * 33
 @pytest.fixture(scope="module")
 def normalizer():
     return Normalizer(MODEL)
+
+
+def submission(path):
+    with zipfile.ZipFile(path) as archive:
+        assert archive.namelist() == ["predictions.json"]
+        return json.loads(archive.read("predictions.json"))
 
 
 def test_words_are_replaced_split_merged_or_left(normalizer):
@@ -74,7 +77,8 @@ def test_the_language_decides_and_must_be_a_trained_one(normalizer):
         ("u r gonna see", "you are going to see"),
         (" u\t\tr \r\n\nu\u00a0u\u2028u\u0085", " you\t\tare \r\n\nyou\u00a0you\u2028you\u0085"),
         ('"u", (r)... u!?', '"you", (are)... you!?'),
-        ("thing", "thing"),
+        ("some thing", "some thing"),
+        ("u❤️ 🇩🇰r u:D u<3", "you❤️ 🇩🇰are you:D you<3"),
         ("", ""),
     ],
 )
@@ -101,14 +105,6 @@ def test_malformed_predictions_stay_wrong_in_files_and_never_reach_running_text(
     assert score(gold, tmp_path / "pred.norm")["correct"] == 0
 
 
-@settings(derandomize=True, max_examples=60, database=None)
-@given(st.lists(st.text("ab \n\u2028", min_size=1, max_size=4)))
-def test_text_is_cut_only_at_white_space(pieces):
-    cut = list(at_spaces(pieces))
-    assert "".join(cut) == "".join(pieces)
-    assert [word for piece in cut for word in piece.split()] == "".join(pieces).split()
-
-
 def test_text_goes_from_standard_input_to_standard_output_whatever_the_pieces(monkeypatch):
     monkeypatch.setattr(text_format, "_PIECE_BYTES", 3)
     assert raysweep("normalize", MODEL, stdin="\ufeffgonna  ü\r\n\r\nu".encode()) == "going to  ü\r\n\r\nyou"
@@ -126,10 +122,91 @@ def test_a_masked_file_is_filled_in_word_for_word(options, expected, tmp_path):
     assert raysweep("normalize", MODEL, path, *options) == expected
 
 
-def test_a_files_folder_names_its_language_unless_the_user_does(tmp_path):
-    path = put(tmp_path / "deu/test.norm.masked", "u\n")
-    assert raysweep("normalize", MODEL, path) == "u\tund\n\n"
-    assert raysweep("normalize", MODEL, path, "--language", "en") == "u\tyou\n\n"
+@pytest.mark.parametrize(
+    ("file", "option", "label", "predicted"),
+    [
+        ("deu/test.norm.masked", None, "de", "und"),
+        ("deu/test.norm.masked", "en", "en", "you"),
+        ("german/in.txt", None, "de", "und"),
+        ("Downloads/test.norm", None, "en", "you"),
+        ("in/test.norm", None, "en", "you"),
+        ("fr/test.norm", None, "fr", "u"),
+        ("fr/in.txt", None, "fr", "u"),
+        ("trde/test.norm", None, "trde", "u"),
+        ("fr/test.norm", "deu", "de", "und"),
+        ("de/test.norm", "fr", "fr", "u"),
+        ("de/in.txt", "fr", "fr", "u"),
+    ],
+)
+def test_the_option_names_the_language_before_the_folder_and_an_untrained_one_is_copied(
+    file, option, label, predicted, tmp_path, capsys
+):
+    copied = normalize(MODEL, put(tmp_path / file, "u\n"), output=tmp_path / "out.zip", language=option)
+    assert [(row["lang"], row["pred"]) for row in submission(tmp_path / "out.zip")] == [(label, [predicted])]
+    assert copied == ({label: 1} if predicted == "u" else {})
+    assert (f"not trained on {label}: 1 words" in capsys.readouterr().err) == bool(copied)
+
+
+def test_a_record_names_its_language_before_the_option_and_the_option_before_a_subfolder(tmp_path):
+    records = '{"raw": ["u"], "lang": "deu"}\n{"raw": ["u"], "lang": "ita"}\n'
+    normalize(MODEL, put(tmp_path / "en/a.jsonl", records), output=tmp_path / "out.zip", language="en")
+    assert [(row["lang"], *row["pred"]) for row in submission(tmp_path / "out.zip")] == [
+        ("deu", "und"),
+        ("ita", "u"),
+    ]
+    for code in ("de", "krl"):
+        put(tmp_path / f"test/{code}/test.norm", "u\n")
+    assert raysweep("normalize", MODEL, tmp_path / "test", "--format", "text") == "und\nu\n"
+    assert (
+        raysweep("normalize", MODEL, tmp_path / "test", "--format", "text", "--language", "en")
+        == "you\nyou\n"
+    )
+    assert raysweep("normalize", MODEL, "--language", "it", stdin="u r\n") == "u r\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options"),
+    [
+        ("test.csv", ",original,normalized\n0,u r,you are too\n", []),
+        (
+            "test.csv",
+            "id,informal,formal\n0,u,x\n1,r,y\n",
+            ["--columns", "raw=informal", "--task", "normalization"],
+        ),
+        ("dev.txt", "u\tu\nr\tu\n", []),
+    ],
+)
+def test_gold_is_ignored_however_it_is_saved(name, content, options, tmp_path):
+    assert raysweep("normalize", MODEL, put(tmp_path / name, content), *options) == "u\tyou\nr\tare\n\n"
+
+
+def test_tweet_ids_do_not_make_a_file_english(tmp_path):
+    path = put(tmp_path / "test_data.json", '[{"tid": "1", "index": "1", "input": ["u"]}]')
+    assert raysweep("normalize", MODEL, path, "--language", "de") == "u\tund\n\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "unit", "output", "expected"),
+    [
+        ("in.txt", "u r ", "out.txt", "you are "),
+        ("in.txt", "uuuu", "out.txt", "uuuu"),
+        ("in.txt", "u r ", "out.norm", "u\tyou\nr\tare\n"),
+        ("in.norm", "u\nr\n", "out.norm", "u\tyou\nr\tare\n"),
+    ],
+)
+def test_memory_does_not_grow_with_one_endless_sentence(name, unit, output, expected, tmp_path, monkeypatch):
+    monkeypatch.setattr(text_format, "_PIECE_BYTES", 1000)
+    monkeypatch.setattr(running_text, "_LONGEST_PASSAGE", 1000)
+    monkeypatch.setattr(streaming, "_BATCH_TOKENS", 1000)
+    peaks = []
+    for repeats in (2_000, 2_000, 20_000):
+        path = put(tmp_path / name, unit * repeats)
+        tracemalloc.start()
+        normalize(MODEL, path, output=tmp_path / output)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        assert (tmp_path / output).read_text() == expected * repeats + "\n" * (output == "out.norm")
+    assert peaks[2] < 1.5 * peaks[1]
 
 
 def test_text_can_be_written_as_norm(tmp_path):
@@ -139,15 +216,13 @@ def test_text_can_be_written_as_norm(tmp_path):
 
 def test_a_hugging_face_split_becomes_a_codabench_zip_in_input_order(monkeypatch, tmp_path):
     monkeypatch.setattr(streaming, "_BATCH_TOKENS", 5)
-    monkeypatch.setattr(normalizer_module, "_REMEMBERED_WORDS", 1)
+    monkeypatch.setattr(memo, "_REMEMBERED_WORDS", 1)
     given = [("en", ["u", "r"]), ("it", ["u"]), ("de", ["u", "ü"]), ("en", []), ("en", ["thing", "u"])]
     rows = [{"raw": raw, "norm": [""] * len(raw), "lang": code} for code, raw in given]
     write_arrow(tmp_path / "test/data-00000-of-00001.arrow", rows)
     write_arrow(tmp_path / "test/cache-0a1b.arrow", rows)
     assert normalize(MODEL, tmp_path / "test", output=tmp_path / "out.zip") == {"it": 1}
-    with zipfile.ZipFile(tmp_path / "out.zip") as archive:
-        assert archive.namelist() == ["predictions.json"]
-        written = json.loads(archive.read("predictions.json"))
+    written = submission(tmp_path / "out.zip")
     assert [row.pop("pred") for row in written] == [["you", "are"], ["u"], ["und", "ü"], [], ["", "you"]]
     assert written == rows
 
@@ -160,13 +235,13 @@ def test_a_hugging_face_split_becomes_a_codabench_zip_in_input_order(monkeypatch
         ("in.txt", {"output": "out.csv"}, "normalize writes text"),
         ("in.txt", {"format": "xml"}, "must be one of"),
         ("in.txt", {"format": "codabench"}, "Name it with --output"),
+        ("in.txt", {"task": "g2p"}, "is for normalization, not for g2p"),
         ("latin.txt", {"output": "in.txt"}, "line 2: this is not UTF-8"),
-        ("three.norm", {"output": "in.txt"}, "line 3: there is a third column"),
     ],
 )
 def test_bad_input_is_refused_and_no_file_is_harmed(file, options, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    files = {"in.txt": b"u r\n", "latin.txt": b"u\ncaf\xe9\n", "three.norm": b"u\n\na\tb\tc\n"}
+    files = {"in.txt": b"u r\n", "latin.txt": b"u\ncaf\xe9\n"}
     for name, content in files.items():
         put(tmp_path / name, content)
     with pytest.raises(RaysweepError, match=message):
