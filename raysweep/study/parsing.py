@@ -11,8 +11,12 @@ from raysweep.errors import RaysweepError
 
 MAX_CHARACTERS = 1_000_000  # of a file, and of what its aliases expand to
 
-# What an editor or a web page leaves in place of a space. YAML takes neither for one.
-_FALSE_SPACES = {"\t": "Indent with spaces, not tabs", "\xa0": "Replace the no-break spaces (U+00A0)"}
+# What an editor or a web page leaves in a file, and YAML does not take.
+_STRAYS = {
+    "\t": "Indent with spaces, not tabs",
+    "\xa0": "Replace the no-break spaces (U+00A0)",
+    "```": "Remove the Markdown fence (```)",
+}
 _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 _INTEGER = r"(0|[1-9][0-9]*(_[0-9]{3})*)"
 
@@ -97,7 +101,7 @@ def parse(text: str | bytes, where: str) -> Any:
         mark = error.problem_mark
         line = f", line {mark.line + 1}" if mark and isinstance(text, bytes) else ""
         source = (mark and mark.buffer) or ""
-        hint = "".join(f" {advice}." for space, advice in _FALSE_SPACES.items() if space in source)
+        hint = "".join(f" {advice}." for stray, advice in _STRAYS.items() if stray in source)
         problem = ", ".join(filter(None, (error.context, error.problem)))
         raise RaysweepError(f"{where}{line}: {problem}.{hint}") from None
     except yaml.YAMLError as error:

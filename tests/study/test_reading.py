@@ -79,6 +79,7 @@ def test_codes_and_names_stay_text_and_switches_stay_switches(read):
         ("model:\n\twidth: 64", "line 2.*spaces, not tabs"),
         ("data:\xa0demo\nseeds: [0]", "line 2.*no-break spaces"),
         ("arms:\n  \xa0\xa0a: {}", "line 2.*no-break spaces"),
+        ("```yaml\nk: 1\n```", "line 1.*Markdown fence"),
         ("data:", "data: has no value"),
         ("k: [1, 2\nseeds: [0]", "line 2"),
         ("k: !!python/tuple [1]", "line 1"),
