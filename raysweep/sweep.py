@@ -1,37 +1,45 @@
 """`raysweep.run`: train what a plan is missing, then write the results table and the report."""
 
-import hashlib
-import json
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from html import escape
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from raysweep import __version__
 from raysweep.errors import RaysweepError
 from raysweep.store import Store
+from raysweep.store.changes import corpus_change
 from raysweep.study.planning import Plan, plan
-from raysweep.study.reading import Overrides, Source
+from raysweep.study.reading import Overrides, SpaceSource
+from raysweep.tuning.backlog import Backlog
 from raysweep.tuning.display import Display
-from raysweep.tuning.logbook import log, logbook
-from raysweep.tuning.options import Options
+from raysweep.tuning.environment import environment
+from raysweep.tuning.options import DeviceChoice, Options
+from raysweep.tuning.run_log import log, run_log
+from raysweep.tuning.searchers import SearchAlg, start_planner
 from raysweep.tuning.signals import Interrupted, Signals
 from raysweep.tuning.timing import Timing
 
 if TYPE_CHECKING:
     import pandas as pd
+    from ray.tune import Callback
 
     from raysweep.analysis import Summary
-    from raysweep.tuning.supervisor import Supervisor
 
-_REPORT_MODULES = ("raysweep.store.table", "raysweep.analysis.terminal", "raysweep.analysis.report.figures")
-_REPORT_SOURCE = "report/.source"  # a digest of the report's summary and of all that it was made from
+_REPORT_MODULES = (
+    "raysweep.store.table",
+    "raysweep.analysis.terminal",
+    "raysweep.analysis.report.figures",
+    "scipy.stats",
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Outcome:
     """A sweep in which every planned trial has a result."""
 
@@ -39,110 +47,134 @@ class Outcome:
     planned: int
     trained: int  # by this run; the rest were in the store
     timing: Timing
-    results: "pd.DataFrame" = field(repr=False)
-    summary: "Summary" = field(repr=False)
+    results: "pd.DataFrame"
+    summary: "Summary"
+
+    def __repr__(self) -> str:
+        return f"{self._headline}\n{self.summary!r}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(self._headline)}</p>{self.summary._repr_html_()}"
+
+    @property
+    def _headline(self) -> str:
+        return f"{self.output}: {self.planned:,} trials, {self.trained:,} trained by this run. {self.timing}"
 
 
 def run(
-    space: Source,
+    space: SpaceSource | Plan,
     *,
     data: str | Path | None = None,
     output: str | Path | None = None,
     overrides: Overrides = None,
+    task: str | None = None,
+    columns: Mapping[str, str | int] | None = None,
+    device: DeviceChoice = "auto",
+    trials_per_gpu: int | None = None,
+    address: str | None = None,
+    wait: float = 600,
+    checkpoint_seconds: float = 60,
+    search_alg: SearchAlg | None = None,
+    callbacks: "Sequence[Callback]" = (),
+    tensorboard: bool = False,
     quiet: bool = False,
-    began: float | None = None,
-    **options: Any,
 ) -> Outcome:
-    """Run the trials of a search space that `output` does not hold yet, then analyse the sweep.
+    """Run the trials that `output` does not hold yet, then analyse the sweep.
 
-    `space`, `data` and `overrides` are as for `raysweep.plan`. `output` is a folder or URI, by default
-    `outputs/<name of the space>`. `began` is the `time.time()` that the timing counts from. The other
-    keywords are the fields of `raysweep.tuning.options.Options`.
+    space: a `Plan`, or with `data`, `overrides`, `task` and `columns` what `raysweep.plan` takes.
+    output: a folder or URI. By default `outputs/<name of the space>`.
+    device: `auto` takes GPUs if torch can use any.
+    trials_per_gpu: by default chosen to fit.
+    address: of a Ray cluster, `auto` or `HOST:PORT`. By default the caller's `ray.init`, or a private Ray.
+    wait: the seconds to go without a node that can run a trial.
+    checkpoint_seconds: the most training that a kill can cost a trial.
+    search_alg: returns a fresh Tune searcher, in place of the `tune.algorithm` of the tuned arms.
+    callbacks, tensorboard: watch the Tune trials. Their files go to `output/tune`.
+    quiet: print nothing.
 
     Raises `RaysweepError` if a trial is left without a result, and `KeyboardInterrupt` after a signal.
     Either way nothing is lost, and the same call goes on from there.
     """
-    began = began or time.time()
-    settings = Options(**options)
-    sweep_plan = plan(space, data=data, overrides=overrides)
-    planned = len(sweep_plan.trials)
+    began = time.time()
+    options = Options(
+        address=address,
+        device=device,
+        trials_per_gpu=trials_per_gpu,
+        checkpoint_seconds=checkpoint_seconds,
+        wait=wait,
+        tensorboard=tensorboard,
+        callbacks=callbacks,
+        search_alg=search_alg,
+        quiet=quiet,
+    )
+    if not isinstance(space, Plan):
+        space = plan(space, data=data, overrides=overrides, task=task, columns=columns)
+    elif data or overrides or task or columns:
+        raise RaysweepError("A plan is fixed. Give data, overrides, task and columns to raysweep.plan.")
+    return run_plan(space, output, options, began)
+
+
+def run_plan(sweep_plan: Plan, output: str | Path | None, options: Options, began: float) -> Outcome:
+    """`began` is the `time.time()` that the timing counts from."""
     store = Store(Path("outputs", sweep_plan.name) if output is None else output)
-    signals, display = Signals(), Display(quiet)
-    # The driver has time to spare while the engines train, and the report's libraries take seconds to load.
-    loader = threading.Thread(target=lambda: list(map(import_module, _REPORT_MODULES)))
-    with signals.caught(), store.lock() as token, logbook(store, began):
+    signals, display = Signals(), Display(options.quiet)
+    with signals.caught(), store.lock() as token, run_log(store, began):
         log.info("raysweep %s has planned %s.", __version__, sweep_plan.name)
         with display:
-            supervisor = _train(sweep_plan, store, token, settings, display, signals, loader.start)
-        if loader.is_alive():
-            loader.join()
-        if supervisor and supervisor.error:
-            raise supervisor.error
+            for notice in filter(None, [*sweep_plan.notices, corpus_change(store, sweep_plan)]):
+                display.say(f"Note: {notice}")
+            store.write_plan(sweep_plan)
+            backlog = Backlog(start_planner(sweep_plan, store, options.search_alg), store, display.say)
+            stored = set(backlog.done)
+            left = backlog.planned - len(stored)
+            display.say(f"{store}: {backlog.planned:,} trials, {len(stored):,} done, {left:,} to run.")
+            stats = _train(backlog, token, options, display, signals) if backlog else []
 
+        from raysweep.analysis import update_report
+        from raysweep.analysis.terminal import print_summary
         from raysweep.store.table import write_results
 
         results = write_results(store)
         if signals.received is not None:
             raise Interrupted(signals.received)
-        failed = supervisor.tally.failed if supervisor else 0
-        if failed < planned:
-            summary = _report(store, quiet)
-        timing = Timing.of(began, supervisor.keeper.stats if supervisor else [])
+        # The store alone says what is finished.
+        wanted = {trial.id for trial in backlog.planner.plan.trials} - stored
+        trained, planned = store.finished(wanted), len(wanted) + len(stored)
+        missing = len(wanted - trained)
+        with suppress(*([RaysweepError] if missing else [])):  # there may be nothing to report
+            summary = update_report(store)
+            if not options.quiet:
+                print_summary(summary)
+        timing = Timing.of(began, stats)
         display.say(str(timing))
-        if failed:
+        if missing:
             raise RaysweepError(
-                f"{failed:,} of {planned:,} trials failed. "
+                f"{missing:,} of {planned:,} trials failed. "
                 f"`raysweep status {store}` lists the causes, and the same command tries them again."
             )
-    return Outcome(
-        str(store), planned, supervisor.tally.done_here if supervisor else 0, timing, results, summary
-    )
+    return Outcome(str(store), planned, len(trained), timing, results, summary)
 
 
 def _train(
-    sweep_plan: Plan,
-    store: Store,
-    token: str,
-    options: Options,
-    display: Display,
-    signals: Signals,
-    on_first_step: Callable[[], None],
-) -> "Supervisor | None":
-    """None if nothing was missing."""
-    store.write_plan(sweep_plan)
-    finished = store.finished(trial.id for trial in sweep_plan.trials)
-    missing = [trial for trial in sweep_plan.trials if trial.id not in finished]
-    display.say(
-        f"{store}: {len(sweep_plan.trials):,} trials, {len(finished):,} done, {len(missing):,} to run."
-    )
-    if not missing:
-        return None
+    backlog: Backlog, token: str, options: Options, display: Display, signals: Signals
+) -> list[dict[str, float]]:
+    """Returns the statistics of all that trained."""
+    # Only now does a run need Ray. It reads this as it is imported: the log should have every line, in order.
+    with environment(RAY_DEDUP_LOGS="0"):
+        from raysweep.tuning.driver import Driver
 
-    from raysweep.tuning.driver import run_trials  # only now does a run need Ray
+    def load_report_modules() -> None:
+        """They take seconds, which the driver has to spare once the trials are training."""
+        display.stepped.wait()
+        for name in _REPORT_MODULES:
+            import_module(name)
 
-    return run_trials(sweep_plan, missing, store, token, options, display, signals, on_first_step)
-
-
-def _report(store: Store, quiet: bool) -> "Summary":
-    """Write the report, unless the one in the store is of these very results."""
-    from raysweep.analysis import PAGE, SUMMARY, Summary, analyze
-    from raysweep.analysis.terminal import print_summary
-    from raysweep.store.marker import PLAN
-    from raysweep.store.table import RESULTS
-
-    page, stored = f"report/{PAGE}", f"report/{SUMMARY}"
-
-    def source() -> bytes:
-        files = [store.read_file(name) or b"" for name in (PLAN, RESULTS, stored, page)]
-        return hashlib.sha256(b"".join([__version__.encode(), *files])).hexdigest().encode()
-
-    if store.read_file(_REPORT_SOURCE) == source():
-        summary = Summary(json.loads(store.read_file(stored) or b""))
-        summary.report = store.url(page)
-    else:
-        log.info("Writing the report.")
-        summary = analyze(store.location)
-        store.write_file(_REPORT_SOURCE, source())
-    if not quiet:
-        print_summary(summary)
-    return summary
+    loader = threading.Thread(target=load_report_modules, daemon=True)
+    loader.start()
+    driver = Driver(backlog, token, options, display, signals)
+    try:
+        driver.run()
+    finally:
+        display.stepped.set()
+        loader.join()
+    return driver.stats

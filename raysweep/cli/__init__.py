@@ -7,17 +7,18 @@ from typing import Annotated
 import typer
 
 from raysweep import __version__
-from raysweep.cli import analyze, bench, data, doctor, model, plan, run
+from raysweep.cli import analyze, bench, data, doctor, model, plan, run, score
 from raysweep.errors import RaysweepError
+from raysweep.notices import printable
 
 app = typer.Typer(
-    help="Find out how many languages, and which, one small normalization model should be trained on.",
+    help="Find out how many languages, and which, one small model should be trained on.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (run, plan, analyze, data, model, bench, doctor):
+for module in (run, plan, analyze, data, model, score, bench, doctor):
     app.add_typer(module.app)
 
 
@@ -43,5 +44,5 @@ def main() -> None:
     try:
         app(prog_name="raysweep")
     except (RaysweepError, OSError) as error:
-        print(f"raysweep: {error}", file=sys.stderr)
+        print("\n".join(map(printable, f"raysweep: {error}".split("\n"))), file=sys.stderr)
         sys.exit(1)

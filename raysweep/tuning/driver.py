@@ -1,125 +1,137 @@
-"""Brings up Ray and the engines, and runs a plan's missing trials on them."""
+"""Brings up Ray, and gives each trainer in the backlog its turn on it."""
 
-import math
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
 
 import ray
 
-from raysweep.errors import RaysweepError
-from raysweep.store import Store
-from raysweep.study.planning import Plan
-from raysweep.study.trial import NUMERICS, Trial
-from raysweep.tuning import launch
+from raysweep.engine.estimates import Estimator, at_hand
+from raysweep.study.trial import Trial
 from raysweep.tuning.backlog import Backlog
-from raysweep.tuning.cluster import Capacity, cluster_layout
+from raysweep.tuning.cluster import ClusterCapacity
 from raysweep.tuning.display import Display, clock
-from raysweep.tuning.host import Setup
-from raysweep.tuning.keeper import Keeper
-from raysweep.tuning.layout import (
-    Layout,
-    affordable_cores,
-    estimate_seconds,
-    running_order,
-    trials_per_gpu,
-)
-from raysweep.tuning.logbook import log
+from raysweep.tuning.engine_address import EngineAddress
+from raysweep.tuning.engine_pool import EnginePool
+from raysweep.tuning.eta import Eta
 from raysweep.tuning.machine import Machine, this_machine
+from raysweep.tuning.node_setup import NodeSetup
 from raysweep.tuning.options import Options
-from raysweep.tuning.place import Place
+from raysweep.tuning.placement import Capacity, Placement, in_engine, local_capacity
+from raysweep.tuning.ray_session import joined_ray, private_ray, ray_output_to_log
+from raysweep.tuning.run_log import log
 from raysweep.tuning.signals import Signals
 from raysweep.tuning.supervisor import Supervisor
-from raysweep.tuning.tally import Tally
+from raysweep.tuning.temporary import check_room, temporary_folder
 
 
-def run_trials(
-    plan: Plan,
-    trials: Sequence[Trial],
-    store: Store,
-    token: str,
-    options: Options,
-    display: Display,
-    signals: Signals,
-    on_first_step: Callable[[], None],
-) -> Supervisor:
-    """Returns once every trial has ended, or a signal or an error has stopped the run."""
-    with ExitStack() as stack:
-        stack.enter_context(launch.quiet())
-        gpus: Sequence[str] | None = None
-        if options.address is None and not ray.is_initialized():
-            machine = this_machine(options.device)
-            log.info(
-                "This machine: %d cores, %.1f GB of memory free, GPUs: %s.",
-                machine.cores,
-                machine.memory / 1e9,
-                ", ".join(machine.gpus) or "none",
-            )
-            capacity = _local_capacity(machine, plan, trials, options)
-            gpus = machine.gpus[: capacity.units_up]
-            stack.enter_context(launch.private_ray(replace(machine, gpus=tuple(gpus)), signals))
+class Driver:
+    def __init__(
+        self, backlog: Backlog, token: str, options: Options, display: Display, signals: Signals
+    ) -> None:
+        self._backlog, self._options, self._display, self._signals = backlog, options, display, signals
+        corpus = backlog.planner.plan.corpus
+        self._setup = NodeSetup(
+            corpus, backlog.store, token, options.checkpoint_seconds, options.engine_factory
+        )
+        self._machine: Machine | None = None  # unless Ray is a cluster's or the caller's
+        self.stats: list[dict[str, float]] = []  # of all that has trained
+
+    def run(self) -> None:
+        """Returns once every trial has ended, or a signal has stopped the run."""
+        with temporary_folder(Path(tempfile.gettempdir())) as folder, self._ray(folder) as check:
+            log.info("Ray is up.")
+            while self._backlog and self._signals.received is None:
+                self._take_turn(folder, check)
+            log.info("Tune and the engines have stopped.")
+
+    @contextmanager
+    def _ray(self, folder: Path) -> Iterator[Callable[[], None]]:
+        """Yields a check that raises once Ray cannot go on."""
+        with ray_output_to_log(), ExitStack() as stack:
+            if self._options.address is None and not ray.is_initialized():
+                machine = self._machine = this_machine(self._options.device, self._display.say)
+                gpus = ", ".join(machine.gpus) or "none"
+                log.info(
+                    "This machine: %d cores, %.1f GB free, GPUs: %s.",
+                    machine.cores,
+                    machine.memory / 1e9,
+                    gpus,
+                )
+                yield stack.enter_context(private_ray(machine, folder, self._signals))
+            else:
+                if not ray.is_initialized():
+                    stack.enter_context(joined_ray(self._options.address or "auto", self._signals))
+                yield partial(check_room, folder.parent)
+
+    def _take_turn(self, folder: Path, check: Callable[[], None]) -> None:
+        trials, vocabulary = self._backlog.next_turn(), self._setup.corpus.vocabulary
+        if self._machine:
+            capacity = local_capacity(trials, vocabulary, self._machine, self._options)
         else:
-            if not ray.is_initialized():
-                stack.enter_context(launch.joined_ray(options.address or "auto", signals))
-            capacity = Capacity(cluster_layout(len(trials), options))
-        log.info("Ray is up.")
+            capacity = ClusterCapacity(trials, self._options)
+        capacity.check = check
+        engines = EnginePool(uuid.uuid4().hex, self._setup, capacity.placement, self._display.say)
+        supervisor = Supervisor(self._backlog, capacity, engines, self._display, self._signals, self._options)
+        try:
+            if self._machine and in_engine(trials[0]):
+                for address in _first_engines(engines.run, self._machine, capacity):
+                    engines.want(address, ahead=True)
+            cost = self._cost(trials, capacity.placement)
+            self._display.follow(self._backlog, Eta(trials, cost))
+            self._display.say(_forecast(trials, capacity, cost))
+            self._run_tune(trials[0], supervisor, folder)
+        finally:
+            engines.close()
+        self.stats += [*engines.stats, supervisor.trainer_stats]
+        if supervisor.error:
+            raise supervisor.error
 
-        setup = Setup(options.engine_factory, plan.corpus, store, token, options.checkpoint_seconds, NUMERICS)
-        keeper = Keeper(setup, capacity.layout, display.say)
-        stack.callback(keeper.close)
-        run = ray.get_runtime_context().get_job_id() + token[:8]
-        if gpus is not None:
-            for place in _local_places(run, gpus, capacity.units_up):
-                keeper.want(place, ahead=True)
+    def _cost(self, trials: Sequence[Trial], placement: Placement) -> Callable[[Trial], float]:
+        """What a trial takes if it runs to its cap: seconds in the engine, and steps anywhere else."""
+        seconds = Estimator(self._setup.corpus).timer(trials, at_hand(placement.device, placement.cores))
+        return lambda trial: seconds(trial) or trial.step_cap
 
-        seconds = estimate_seconds(trials, plan.corpus.vocabulary, capacity.layout.device)
-        display.say(_forecast(capacity, seconds))
-        backlog = Backlog(running_order(trials, seconds))
-        tally = Tally(len(plan.trials), seconds)
-        supervisor = Supervisor(
-            run, plan, store, backlog, capacity, keeper, tally, display, signals, options.wait, on_first_step
-        )
-
+    def _run_tune(self, first: Trial, supervisor: Supervisor, folder: Path) -> None:
         # Imported late: this takes a second, in which the engines are loading torch.
+        from ray import tune
+
         from raysweep.tuning.experiment import run_experiments
+        from raysweep.tuning.trainable import TrialActor
+        from raysweep.tuning.trainer_actor import TrainerActor
 
-        with signals.deferred(), launch.quiet():  # the import has given Ray's logger new handlers
-            run_experiments(supervisor, options)
-            keeper.close()
-        log.info("Tune and the engines have stopped.")
-    return supervisor
-
-
-def _local_capacity(machine: Machine, plan: Plan, trials: Sequence[Trial], options: Options) -> Capacity:
-    if options.device == "cuda" and not machine.gpus:
-        raise RaysweepError("This machine has no usable GPU. `raysweep doctor` says why.")
-    if not machine.gpus:
-        cores = min(
-            machine.cores, len(trials), affordable_cores(trials, plan.corpus.vocabulary, machine.memory)
-        )
-        return Capacity(Layout("cpu", 1), cores, starts=machine.cores)
-    gpus = min(len(machine.gpus), len(trials))
-    slots = options.trials_per_gpu or trials_per_gpu(len(trials), gpus, machine.memory / gpus)
-    gpus = min(gpus, math.ceil(len(trials) / slots))
-    # More actors starting at once than cores would only delay the engines and the first trials.
-    return Capacity(Layout("cuda", slots), gpus, starts=max(2, machine.cores - gpus - 1))
+        trainable = TrialActor
+        if not in_engine(first):
+            source = self._backlog.planner.plan.trainers.get(first.trainer_digest)
+            trainable = tune.with_parameters(TrainerActor, node=self._setup, source=source)
+        with self._signals.deferred(), ray_output_to_log():  # the import has given Ray's logger new handlers
+            run_experiments(trainable, supervisor, folder)
 
 
-def _local_places(run: str, gpus: Sequence[str], units: int) -> list[Place]:
-    """The engines that the first trials will ask for."""
+def _first_engines(run: str, machine: Machine, capacity: Capacity) -> list[EngineAddress]:
+    """Those that this machine's first trials will ask for."""
     node = ray.get_runtime_context().get_node_id()
-    if gpus:
-        return [Place(run, node, gpu) for gpu in gpus]
-    return [Place(run, node, None, index) for index in range(units)]
+    if machine.gpus:
+        return [EngineAddress(run, node, gpu) for gpu in machine.gpus[: capacity.units]]
+    return [EngineAddress(run, node, None, index) for index in range(capacity.slots)]
 
 
-def _forecast(capacity: Capacity, seconds: dict[str, float]) -> str:
-    layout, units = capacity.layout, capacity.units_up
+def _forecast(trials: Sequence[Trial], capacity: Capacity, cost: Callable[[Trial], float]) -> str:
+    placement, units = capacity.placement, capacity.units
+    running = "Running" if in_engine(trials[0]) else f"Running {trials[0].trainer}"
     plural = "" if units == 1 else "s"
-    if layout.device == "cuda":
+    if placement.device == "cuda":
         gpus = f"{units} GPU{plural}" if units else "GPUs as they come up"
-        return f"Running on {gpus}, up to {layout.slots} trials to a GPU."
-    if not units:
-        return "Running on CPU cores as they come up: the cluster lists no GPU."
-    longest = max(sum(seconds.values()) / units, *seconds.values())
-    return f"Running on {units} CPU core{plural}, no GPU: about {clock(longest)}, less if trials stop early."
+        return f"{running} on {gpus}, up to {placement.per_gpu} trials to a GPU."
+    if not capacity.slots:
+        return f"{running} on CPU cores as they come up."
+    if not in_engine(trials[0]):
+        return f"{running} on {units} CPU core{plural}."
+    seconds = list(map(cost, trials))
+    longest = max(sum(seconds) / capacity.slots, *seconds)
+    return (
+        f"{running} on {units} CPU core{plural}, no GPU: about {clock(longest)}, less if trials stop early."
+    )

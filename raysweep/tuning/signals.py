@@ -8,7 +8,8 @@ from contextlib import ExitStack, contextmanager
 from types import FrameType
 
 # SLURM can send USR1 ahead of a job's time limit.
-_NUMBERS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1)
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1")
+_NUMBERS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]  # Windows has the first two
 _ECHO_SECONDS = 1.0  # `timeout` and job managers send one signal by several routes
 
 
@@ -39,7 +40,7 @@ class Signals:
                 self._numbers = [
                     number
                     for number in _NUMBERS
-                    if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN
+                    if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN
                 ]
             self.reclaim()
             yield
@@ -59,13 +60,12 @@ class Signals:
 
         One that comes meanwhile is raised at the end, so that nothing is left half started.
         """
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, _NUMBERS)
-        try:
-            with self.deferred():
-                yield
-        finally:
-            self.reclaim()
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        with self.deferred(), ExitStack() as stack:
+            if hasattr(signal, "pthread_sigmask"):
+                before = signal.pthread_sigmask(signal.SIG_BLOCK, _NUMBERS)
+                stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+            stack.callback(self.reclaim)
+            yield
         if self.received is not None:
             raise Interrupted(self.received)
 

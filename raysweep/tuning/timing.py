@@ -19,7 +19,7 @@ class Timing:
     def of(cls, began: float, engines: Iterable[Mapping[str, float]]) -> Self:
         """Up to now, given each engine's `stats`."""
         total = time.time() - began
-        stepped = [engine for engine in engines if engine.get("first_step")]
+        stepped = [engine for engine in engines if engine.get("last_step")]
         if not stepped:
             return cls(None, None, total, 0)
         first = min(engine["first_step"] for engine in stepped)

@@ -26,11 +26,12 @@ from raysweep.store import Store
 from tests.cluster import hosts
 from tests.cluster.hosts import Host, wait_for
 from tests.store.s3 import AWS_ENVIRONMENT, s3_server
+from tests.tuning.processes import counting
 
 ROOT = Path(__file__).parents[2]
 CONFIG = "cluster-local.yaml"
-SWEEP = "raysweep run demo --data corpus --set k=1,4 --checkpoint-seconds 0.5"
-TRIALS = 5
+SWEEP = "raysweep run study/space.yaml --data corpus --checkpoint-seconds 0.5"
+TRIALS = 7
 AWAIT_NODES = """
 import sys, time, ray
 ray.init("auto")
@@ -70,7 +71,7 @@ class Rehearsal:
         self._furnish_laptop(key)
 
     def _furnish_laptop(self, key):
-        """A checkout with the four values set, and a corpus."""
+        """A checkout with the four values set, a corpus, and a search space with a trainer of its own."""
         home = self.laptop.folder
         config = yaml.safe_load((ROOT / CONFIG).read_text())
         for source in config["file_mounts"].values():
@@ -85,6 +86,12 @@ class Rehearsal:
                 split = getattr(language, name)
                 lines = ["\t".join(split.pairs[token]) + "\n" for token in split.tokens]
                 (home / "corpus" / code / f"{name}.norm").write_text("".join(lines))
+        (home / "study").mkdir()
+        shutil.copy(ROOT / "tests/tuning/counting.py", home / "study")
+        mine = {**counting(50), "trainer": "counting.py:Counting", "k": [4], "seeds": [0, 1]}
+        demo = yaml.safe_load((ROOT / "search_spaces/demo.yaml").read_text())
+        space = demo | {"k": [1, 4], "arms": {"net": {}, "mine": mine}}
+        (home / "study/space.yaml").write_text(yaml.safe_dump(space, sort_keys=False))
 
     def on_head(self, command, *flags):
         return self.laptop.run(shlex.join(["ray", "exec", CONFIG, *flags, command]))
@@ -99,8 +106,9 @@ class Rehearsal:
 
     def up(self):
         self.laptop.run(f"ray up -y --disable-usage-stats {CONFIG}", timeout=1800)
-        self.laptop.run(f"ray rsync-up {CONFIG} corpus/ '~/corpus/'")
-        say("the head is up, and it alone has the corpus")
+        for folder in ("corpus", "study"):
+            self.laptop.run(f"ray rsync-up {CONFIG} {folder}/ '~/{folder}/'")
+        say("the head is up, and it alone has the corpus and the trainer's file")
         self.await_workers()
         say("both workers have joined")
 
@@ -145,7 +153,7 @@ class Rehearsal:
         assert not self.requests("PUT", "results", self.head)
         say(f"{survivor.name} took it up from its checkpoint, and all {TRIALS} results were written once")
         assert "Traceback" not in log, log
-        actors = ("ray::TrialActor", "ray::EngineHost")
+        actors = ("ray::TrialActor", "ray::TrainerActor", "ray::EngineHost")
         wait_for(
             "the actors to end", lambda: not any(p.startswith(actors) for p in survivor.ray_processes()), 20
         )

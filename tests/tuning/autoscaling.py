@@ -13,9 +13,8 @@ import ray
 from ray import tune
 from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
 
-import raysweep
 from tests.tuning.processes import until
-from tests.tuning.sleeping import Sleep
+from tests.tuning.sleeping import Sleep, run_with
 
 WORKERS, SLOTS = 2, 2
 _COMMANDS = ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
@@ -86,12 +85,12 @@ def main(folder):
                 seen["during"] = gpus()
                 engine.gate.touch()
 
-    outcome = raysweep.run(
+    outcome = run_with(
+        engine,
         {"data": "demo", "k": [1], "seeds": [0, 1]},
-        output=folder / "sweep",
+        folder / "sweep",
         address="auto",
         trials_per_gpu=SLOTS,
-        engine_factory=engine,
         callbacks=[OpenWhenFull()],
     )
     ray.init("auto")

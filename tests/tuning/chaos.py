@@ -1,6 +1,6 @@
-"""Kills drivers, engines, trial processes and nodes under a real sweep, then compares it with a calm one.
+"""Kills drivers, engines, trials, a user's trainers and nodes under a sweep, and compares it with a calm one.
 
-    python -m tests.tuning.chaos [--kills 32] [--seed 0]
+    python -m tests.tuning.chaos [--kills 30] [--seed 0]
 
 The seed fixes the order of the victims and the pauses; where in its work a kill finds each one varies.
 """
@@ -19,11 +19,15 @@ import psutil
 
 from raysweep.store import Store
 from tests.tuning.nodes import cluster_with_idle_head, processes_of, unplug
-from tests.tuning.processes import TINY, Command, stored_bytes, titled, until, write_space
+from tests.tuning.processes import TINY, Command, counting, stored_bytes, titled, until, write_space
 
-SPACE = {**TINY, "k": [1, 2], "train": {**TINY["train"], "max_steps": 200, "eval_every": 50}}
-VICTIMS = ("driver", "engine", "trial", "node")
-TITLES = {"engine": "ray::EngineHost", "trial": "ray::TrialActor"}
+ARMS = {
+    "net": {"k": [1, 2], "train": {"max_steps": 200, "eval_every": 50}},
+    "mine": {"k": [1], **counting(200, pause=0.02)},
+}
+SPACE = {**TINY, "arms": ARMS}
+VICTIMS = ("driver", "engine", "trial", "trainer", "node")
+TITLES = {"engine": "ray::EngineHost", "trial": "ray::TrialActor", "trainer": "ray::TrainerActor"}
 
 
 class Storm:
@@ -98,7 +102,7 @@ def run_chaos(folder, kills, seed):
             until(lambda victim=victim: storm.kill(victim))
             seen = stored_bytes(storm.store.folder) | seen
         storm.end_driver(0)
-        until(lambda: not storm.actors("engine") and not storm.actors("trial"), 60)
+        until(lambda: not any(map(storm.actors, TITLES)), 60)
 
     with Command(storm.space, folder / "calm", "--device", "cpu") as calm:
         assert calm.finish() == 0, calm.stderr
@@ -112,7 +116,7 @@ def run_chaos(folder, kills, seed):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--kills", type=int, default=32)
+    parser.add_argument("--kills", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

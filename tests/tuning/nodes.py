@@ -8,7 +8,7 @@ from unittest.mock import patch
 import psutil
 from ray.cluster_utils import Cluster
 
-from raysweep.tuning.launch import private_settings
+from raysweep.tuning.ray_session import private_settings
 
 _NOTICE_LOSSES_SOON = {
     "health_check_initial_delay_ms": 1000,

@@ -26,6 +26,12 @@ TINY = {
 }
 
 
+def counting(steps, **settings):
+    """The keys of an arm that a user's trainer trains."""
+    train = {"max_steps": steps, "eval_every": 10, "patience": steps, **settings}
+    return {"trainer": f"{CHECKOUT}/tests/tuning/counting.py:Counting", "train": train}
+
+
 def write_space(folder, space):
     path = folder / "space.yaml"
     path.write_text(json.dumps(space))

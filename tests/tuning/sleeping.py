@@ -10,11 +10,20 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
 
+import raysweep
 from raysweep.engine import sizing
-from raysweep.engine.progress import EngineBroken, Progress
+from raysweep.engine.errors import EngineBroken
 from raysweep.scoring import Counts
 from raysweep.store import StoreError
 from raysweep.store.records import Result
+from raysweep.sweep import run_plan
+from raysweep.trainers.progress import Progress
+from raysweep.tuning.options import Options
+
+
+def run_with(engine, space, output, **options):
+    """`raysweep.run`, with this in place of the real engine."""
+    return run_plan(raysweep.plan(space), output, Options(engine_factory=engine, **options), time.time())
 
 
 @dataclass(frozen=True)
@@ -104,7 +113,7 @@ class SleepingEngine:
             return Progress("failed", cause=str(error), retry=True)
         self._stats["model_steps"] += steps
         self._stats["last_step"] = time.time()
-        return Progress("done", steps, 0.5)
+        return Progress.done(result)
 
     def poll(self, trial_id, timeout):
         run = self._runs[trial_id]

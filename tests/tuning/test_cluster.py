@@ -20,7 +20,7 @@ from tests.store.s3 import s3_server
 from tests.tuning.chaos import run_chaos
 from tests.tuning.nodes import cluster_with_idle_head, processes_of, unplug
 from tests.tuning.processes import CHECKOUT, TINY, Command, titled, until, write_space
-from tests.tuning.sleeping import Sleep
+from tests.tuning.sleeping import Sleep, run_with
 
 SPACE = {"data": "demo", "k": [1], "seeds": [0, 1]}
 ISOLATED = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -56,11 +56,10 @@ def test_a_node_that_joins_is_used_and_one_that_is_lost_costs_no_result(tmp_path
         nodes, output = [cluster.add_node(num_gpus=1)], f"{s3.new_bucket()}/sweep"
         options = {
             "trials_per_gpu": 2,
-            "engine_factory": engine,
             "callbacks": [Weather()],
             "tensorboard": True,
         }
-        outcome = raysweep.run(SPACE, output=output, address=cluster.address, **options)
+        outcome = run_with(engine, SPACE, output, address=cluster.address, **options)
         survivor = processes_of(nodes[1])[0].pid
         until(lambda: not any(titled(processes_of(nodes[1]), f"ray::{kind}") for kind in ("Engine", "Trial")))
         assert any("tfevents" in path for _, path, _ in s3.requests)
@@ -84,8 +83,8 @@ def test_a_run_in_the_callers_session_leaves_it_open_and_empty(cluster, tmp_path
         on_worker.setenv("SPT_NOENV", "1")
         node, environments = cluster.add_node(num_cpus=1), []
     with ray.init(cluster.address):
-        options = {"engine_factory": Sleep(tmp_path / "diary"), "callbacks": [ReadEnvironments()]}
-        assert raysweep.run(SPACE, output=tmp_path / "sweep", **options).trained == 8
+        engine = Sleep(tmp_path / "diary")
+        assert run_with(engine, SPACE, tmp_path / "sweep", callbacks=[ReadEnvironments()]).trained == 8
         until(lambda: ray.available_resources().get("CPU") == 1 and not ray.util.list_named_actors(), 30)
     assert {environment["AWS_SECRET_ACCESS_KEY"] for environment in environments} == {"the worker's own"}
 
@@ -104,8 +103,10 @@ def test_a_folder_that_a_worker_cannot_see_is_found_before_training(
 
     engine = Sleep(tmp_path / "diary")
     with pytest.raises(RaysweepError, match="--output must be a bucket"):
-        raysweep.run(SPACE, output=private / "sweep", address=cluster.address, engine_factory=engine)
+        run_with(engine, SPACE, private / "sweep", address=cluster.address)
     assert not engine.events()
+    with pytest.raises(RaysweepError, match="--output must be a bucket"):
+        raysweep.run({**SPACE, "trainer": "lookup"}, output=private / "table", address=cluster.address)
 
 
 def test_no_node_that_fits_or_a_wrong_token_ends_in_a_message(cluster, tmp_path):
@@ -161,6 +162,6 @@ def test_the_autoscaler_grows_from_zero_and_shrinks_back(namespaces, tmp_path):
 
 
 def test_kills_of_every_kind_change_no_bit(tmp_path):
-    counts = run_chaos(tmp_path, kills=4, seed=1)
-    assert counts.pop("trials") >= 8
-    assert counts == {"driver": 1, "engine": 1, "trial": 1, "node": 1}
+    counts = run_chaos(tmp_path, kills=5, seed=1)
+    assert counts.pop("trials") >= 12
+    assert counts == {"driver": 1, "engine": 1, "trial": 1, "trainer": 1, "node": 1}

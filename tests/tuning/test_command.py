@@ -53,7 +53,10 @@ def test_piped_output_is_plain_lines_of_our_own(undisturbed):
     first, forecast, *progress, last = undisturbed.stderr.splitlines()
     assert first.endswith("4 trials, 0 done, 4 to run.")
     assert re.match(r"Running on \d CPU cores?, no GPU: about \d:\d\d:\d\d", forecast)
-    assert all(re.fullmatch(r"\[[\d:]+\] \d/4 trials, \d running(, ETA [\d:]+)?", line) for line in progress)
+    assert all(
+        re.fullmatch(r"\[[\d:]+\] \d/4 trials, \d running( \(step.*\))?(, ETA [\d:]+)?", line)
+        for line in progress
+    )
     assert last.startswith("Time: ")
     assert "\x1b" not in undisturbed.stdout
 
@@ -91,10 +94,29 @@ def test_a_finished_sweep_needs_neither_ray_nor_a_new_report(space, undisturbed)
     assert again.stdout == undisturbed.stdout
     assert page.stat().st_mtime_ns == written
 
-    page.unlink()
+    figure = next(page.parent.glob("figures/*.png"))
+    figure.unlink()
     with Command(space, undisturbed.output) as again:
         assert again.finish() == 0
-    assert page.exists()
+    assert figure.exists()
+
+
+def test_a_run_first_says_what_it_leaves_out_and_what_it_reads_anew(tmp_path):
+    corpus = tmp_path / "corpus" / "en"
+    corpus.mkdir(parents=True)
+    for name in ("train.norm", "dev.norm", "test.norm", "notes.docx"):
+        (corpus / name).write_text("u\tyou\nok\tok\n\n" * 20)
+    arms = {"a": {}, "b": {"budget": 9}}
+    space = write_space(
+        tmp_path, {"data": str(corpus.parent), "trainer": "lookup", "seeds": [0], "arms": arms}
+    )
+    with Command(space, tmp_path / "sweep") as command:
+        assert command.finish() == 0, command.stderr
+    (corpus / "train.norm").write_text("r\tare\nok\tok\n\n" * 20)
+    with Command(space, tmp_path / "sweep", "--set", "arms=a", "--task", "normalization") as command:
+        assert command.finish() == 0, command.stderr
+    notes = command.stderr.partition("1 trials, 0 done")[0]
+    assert "notes.docx" in notes and "left out" in notes and "differently" in notes
 
 
 def test_results_are_bit_identical_after_ctrl_c_sigterm_sigkill_and_a_move(space, undisturbed, tmp_path):

@@ -1,6 +1,7 @@
 """`raysweep.run` on a private Ray with logical GPUs, and an engine that only sleeps."""
 
 import subprocess
+import tempfile
 from collections import Counter
 
 import psutil
@@ -10,8 +11,8 @@ from ray import tune
 import raysweep
 from raysweep import RaysweepError
 from raysweep.store import Store
-from raysweep.tuning import backlog, experiment, keeper, supervisor
-from tests.tuning.sleeping import Sleep
+from raysweep.tuning import backlog, engine_pool, experiment, supervisor
+from tests.tuning.sleeping import Sleep, run_with
 
 ONE_LANGUAGE = {"data": "demo", "languages": ["synth-a"]}  # so that a seed is a trial
 
@@ -27,7 +28,7 @@ def run(tmp_path, monkeypatch):
 
     def run(space, engine, gpus="0", output=tmp_path / "sweep", **options):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", gpus)
-        return raysweep.run(space, output=output, device="cuda", engine_factory=engine, **options)
+        return run_with(engine, space, output, device="cuda", **options)
 
     return run
 
@@ -40,7 +41,7 @@ class Witness(tune.Callback):
         self.completed[trial.config["id"]] = trial
 
 
-def test_each_trial_is_a_tune_trial_on_a_share_of_a_visible_gpu(run, tmp_path):
+def test_each_trial_is_a_tune_trial_on_a_share_of_a_visible_gpu(run, tmp_path, capfd):
     gate = tmp_path / "gate"
 
     class OpenWhenFull(Witness):
@@ -58,9 +59,10 @@ def test_each_trial_is_a_tune_trial_on_a_share_of_a_visible_gpu(run, tmp_path):
     assert witness.completed.keys() == set(outcome.results.trial)
     for trial in witness.completed.values():
         assert trial.placement_group_factory.required_resources == {"GPU": 0.5}
-        (events,) = (tmp_path / "sweep" / "tune" / trial.config["id"]).glob("events.out.tfevents.*")
+        (events,) = (tmp_path / "sweep" / "tune" / str(trial)).glob("events.out.tfevents.*")
         assert b"dev_err" in events.read_bytes()
-    assert (tmp_path / "sweep" / "run.log").read_text().count("a library's warning") == 3
+    assert "a library's warning" in (tmp_path / "sweep" / "run.log").read_text()
+    assert "a library's warning" not in "".join(capfd.readouterr())
 
 
 def test_a_small_sweep_covers_every_gpu_and_later_runs_add_only_what_is_missing(run, tmp_path, monkeypatch):
@@ -83,7 +85,7 @@ def test_a_small_sweep_covers_every_gpu_and_later_runs_add_only_what_is_missing(
 def test_failures_are_retried_where_that_can_help_and_spare_the_rest(run, tmp_path, capfd):
     engine = Sleep(tmp_path / "diary", 0.1, faults={0: "nan", 1: "memory", 2: "flaky"})
     with pytest.raises(RaysweepError, match="2 of 6 trials failed"):
-        run(seeds(6), engine, trials_per_gpu=2)
+        run(seeds(6), engine, trials_per_gpu=1)
     store = Store(tmp_path / "sweep")
     assert {
         failure.trial.seed: (failure.cause, failure.attempts) for failure in store.failures().values()
@@ -101,7 +103,7 @@ def test_failures_are_retried_where_that_can_help_and_spare_the_rest(run, tmp_pa
 
 @pytest.mark.parametrize("fault", ["crash", "broken"])
 def test_a_trial_that_keeps_crashing_its_engine_is_isolated(run, tmp_path, capfd, monkeypatch, fault):
-    monkeypatch.setattr(keeper, "IDLE_SECONDS", 2)
+    monkeypatch.setattr(engine_pool, "IDLE_SECONDS", 2)
     engine = Sleep(tmp_path / "diary", 1.0, faults={0: fault})
     with pytest.raises(RaysweepError, match="1 of 4 trials failed"):
         run(seeds(4), engine, trials_per_gpu=2)
@@ -131,6 +133,20 @@ def test_a_callback_that_raises_stops_the_run_in_order(run, tmp_path):
     assert [event["event"] for event in engine.events()] == ["start", "drop"]
 
 
+def test_a_trial_far_too_large_for_memory_is_a_failure(run, tmp_path):
+    arms = {"plain": {}, "huge": {"seeds": [1], "model": {"width": 8192, "feedforward": 65536, "layers": 48}}}
+    with pytest.raises(RaysweepError, match="1 of 2 trials failed"):
+        run({**seeds(1), "arms": arms}, Sleep(tmp_path / "diary", faults={1: "memory"}), trials_per_gpu=1)
+    assert [failure.cause for failure in Store(tmp_path / "sweep").failures().values()] == ["out of memory"]
+
+
+def test_a_fault_of_our_own_stops_the_run_and_is_not_taken_for_tunes(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(backlog.Backlog, "after_failure", lambda *_: {}["bug"])
+    with pytest.raises(RaysweepError, match=r"raysweep raised KeyError\('bug'\)"):
+        run(seeds(1), Sleep(tmp_path / "diary", faults={0: "nan"}))
+    assert '{}["bug"]' in (tmp_path / "sweep" / "run.log").read_text()
+
+
 def test_a_dead_raylet_is_named(run, tmp_path):
     class Kill(tune.Callback):
         def on_trial_result(self, result, **info):
@@ -153,6 +169,12 @@ def small_disk(tmp_path):
         pytest.skip("needs the right to mount")
     yield disk
     subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_full_temporary_folder_is_named(run, tmp_path, small_disk, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(small_disk))
+    with pytest.raises(RaysweepError, match=f"temporary folder {small_disk} is full.*TMPDIR"):
+        run(seeds(1), Sleep(tmp_path / "diary"))
 
 
 def test_a_full_disk_ends_in_a_message_and_freed_space_in_recovery(run, tmp_path, small_disk, monkeypatch):

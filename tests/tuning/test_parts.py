@@ -12,8 +12,12 @@ from raysweep import RaysweepError
 from raysweep.engine import sizing
 from raysweep.store import Store
 from raysweep.study.trial import NUMERICS
-from raysweep.tuning import backlog, host, layout, logbook, machine, signals, tally
-from raysweep.tuning.logbook import log
+from raysweep.tuning import backlog, engine_host, eta, placement, run_log, signals
+from raysweep.tuning.machine import Machine
+from raysweep.tuning.node_setup import NodeSetup
+from raysweep.tuning.options import Options
+from raysweep.tuning.run_log import log
+from raysweep.tuning.searchers import start_planner
 from tests.tuning.sleeping import Sleep
 
 GB = 2**30
@@ -24,126 +28,128 @@ def plan():
     return raysweep.plan({"data": "demo", "seeds": [0, 1]})
 
 
-@pytest.mark.parametrize(
-    ("environment", "device", "gpus"),
-    [
-        ({}, None, "0,1,2,3"),
-        ({}, "cpu", ""),
-        ({"CUDA_VISIBLE_DEVICES": "3,1"}, None, "3,1"),
-        ({"CUDA_VISIBLE_DEVICES": ""}, None, ""),
-        ({"CUDA_VISIBLE_DEVICES": "-1"}, None, ""),
-        ({"CUDA_VISIBLE_DEVICES": "0,9,1"}, None, "0"),
-        ({"CUDA_VISIBLE_DEVICES": "GPU-8932f937,MIG-1b2c"}, None, "GPU-8932f937,MIG-1b2c"),
-        ({"SLURM_JOB_ID": "7", "CUDA_VISIBLE_DEVICES": "2"}, None, "2"),
-        ({"SLURM_JOB_ID": "7", "CUDA_VISIBLE_DEVICES": "NoDevFiles"}, None, ""),
-        ({"SLURM_JOB_ID": "7"}, None, ""),
-    ],
-)
-def test_a_run_takes_the_gpus_that_it_is_given(monkeypatch, environment, device, gpus):
-    monkeypatch.setattr(machine.NvidiaGPUAcceleratorManager, "get_current_node_num_accelerators", lambda: 4)
-    monkeypatch.setattr(machine, "version", lambda package: "2.11.0")
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
-    for name, value in environment.items():
-        monkeypatch.setenv(name, value)
-    assert ",".join(machine.this_machine(device).gpus) == gpus
-
-
-@pytest.mark.parametrize("memory", ["SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU"])
-def test_a_slurm_allocation_bounds_cores_and_memory(monkeypatch, memory):
-    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
-    monkeypatch.setenv(memory, "100")
-    assert machine.this_machine() == machine.Machine(1, 100 * 2**20, ())
-
-
 @pytest.mark.parametrize("trials", [1, 8, 49, 408, 10_000])
 @pytest.mark.parametrize("gpus", [1, 4])
-def test_slots_cover_every_gpu_in_the_fewest_waves(trials, gpus):
-    slots = layout.trials_per_gpu(trials, gpus, math.inf)
+def test_slots_cover_every_gpu_in_the_fewest_waves(plan, trials, gpus):
+    slots = placement.trials_per_gpu(plan.trials[:1] * trials, gpus, math.inf)
     assert slots <= min(sizing.GPU_SLOTS, math.ceil(trials / gpus))
     assert math.ceil(trials / (gpus * slots)) == math.ceil(trials / (gpus * sizing.GPU_SLOTS))
 
 
-def test_a_small_host_gets_fewer_slots():
-    assert layout.trials_per_gpu(408, 1, 1 * GB) == 1
-    assert 1 < layout.trials_per_gpu(408, 1, 8 * GB) < layout.trials_per_gpu(408, 1, 64 * GB)
+@pytest.mark.parametrize(
+    ("trainer", "trials", "machine", "slots", "share"),
+    [
+        ("transformer", 408, Machine(8, 1 * GB, ("0",)), 1, {"GPU": 1}),
+        ("transformer", 408, Machine(8, 8 * GB, ("0",)), 20, {"GPU": 1 / 20}),
+        ("transformer", 408, Machine(8, 64 * GB, ("0",)), 59, {"GPU": 1 / 59}),
+        ("transformer", 408, Machine(8, 64 * GB, ()), 8, {"CPU": 1}),
+        ("transformer", 3, Machine(8, 64 * GB, ()), 3, {"CPU": 2}),
+        ("transformer", 1, Machine(8, 64 * GB, ()), 1, {"CPU": 8}),
+        ("lookup", 408, Machine(8, 64 * GB, ("0",)), 8, {"CPU": 1}),
+        ("Mine", 408, Machine(8, 64 * GB, ("0", "1")), 8, {"GPU": 1 / 4}),
+        ("Mine", 1, Machine(8, 64 * GB, ()), 1, {"CPU": 1}),
+    ],
+)
+def test_each_trainer_gets_its_share_of_a_machine(plan, trainer, trials, machine, slots, share):
+    trial = plan.trials[0].model_copy(update={"trainer": trainer})
+    capacity = placement.local_capacity([trial] * trials, plan.corpus.vocabulary, machine, Options())
+    assert (capacity.slots, capacity.placement.trial_resources) == (slots, share)
 
 
-def test_a_trial_that_gets_further_between_crashes_is_never_given_up(plan):
-    jobs = backlog.Backlog(plan.trials[:1])
+@pytest.fixture
+def trials(plan, tmp_path):
+    store = Store(tmp_path)
+    waiting = backlog.Backlog(start_planner(plan, store, None), store, print)
+    waiting.next_turn()
+    return waiting
+
+
+def test_a_trial_that_gets_further_between_crashes_is_never_given_up(trials):
+    trial = trials.queue[0]
     for step in range(1, 20):
-        job = jobs.queue.popleft()
-        job.reached(step)
-        assert jobs.after_crash(job)
-    assert job.solo
-    assert [jobs.after_crash(job) for _ in range(backlog.SOLO_CRASHES - 1)][-1] is False
+        trials.setbacks(trial).heard(step)
+        trials.after_crash(trial, "it crashes")
+    assert trials.setbacks(trial).solo and not trials.failed
+    for _ in range(backlog.SOLO_CRASHES - 1):
+        trials.after_crash(trial, "it crashes")
+    assert trials.failed == trials.store.failures().keys() == {trial.id}
 
 
-def test_trial_processes_that_never_come_up_end_the_run(plan):
-    jobs = backlog.Backlog(plan.trials[:1])
+def test_trial_processes_that_never_come_up_end_the_run(trials):
     with pytest.raises(RaysweepError, match="keep dying"):
         while True:
-            jobs.after_loss(jobs.queue.popleft())
+            trials.after_loss(trials.queue.popleft())
 
 
 def test_the_eta_counts_only_work_whose_time_it_saw(plan, monkeypatch):
     now = [100.0]
-    monkeypatch.setattr(tally.time, "monotonic", lambda: now[0])
-    resumed, fresh = plan.trials[:2]
-    counts = tally.Tally(4, {resumed.id: 1.0, fresh.id: 1.0})
-    counts.advance(resumed, resumed.step_cap // 2)
-    assert counts.seconds_left() is None
+    monkeypatch.setattr(eta.time, "monotonic", lambda: now[0])
+    resumed, estimate = plan.trials[0], eta.Eta(plan.trials[:2], lambda trial: 1)
+    estimate.advance(resumed, resumed.step_cap // 2)
+    assert estimate.seconds_left() is None
     now[0] += 30
-    counts.end(resumed, failed=False)
-    assert (counts.seconds_left(), counts.share(), counts.done) == (pytest.approx(60), 0.75, 3)
+    estimate.end(resumed, failed=False)
+    assert estimate.seconds_left() == pytest.approx(60)
 
 
 def test_the_eta_forgets_a_slow_start(plan, monkeypatch):
     now = [100.0]
-    monkeypatch.setattr(tally.time, "monotonic", lambda: now[0])
-    counts = tally.Tally(len(plan.trials), {trial.id: 1.0 for trial in plan.trials})
+    monkeypatch.setattr(eta.time, "monotonic", lambda: now[0])
+    estimate = eta.Eta(plan.trials, lambda trial: 1)
     for trial, seconds in zip(plan.trials, [0, 30, *[10] * 10], strict=False):
         now[0] += seconds
-        counts.end(trial, failed=False)
-        left = counts.seconds_left()
+        estimate.end(trial, failed=False)
+        left = estimate.seconds_left()
     assert left == pytest.approx(10 * (len(plan.trials) - 12))
 
 
 @pytest.fixture
 def start_host(plan, tmp_path, monkeypatch):
-    monkeypatch.setattr(host, "_log_to_stderr", lambda: None)
+    monkeypatch.setattr(engine_host, "log_to_stderr", lambda: None)
     store = Store(tmp_path / "sweep")
 
     def start(engine, numerics=NUMERICS):
-        started = host.EngineHost("0", max_trials=4)
-        started.start(host.Setup(engine, plan.corpus, store, token, 60, numerics))
-        return started
+        host = engine_host.EngineHost("0", max_trials=8, cores=1)
+        host.start(NodeSetup(plan.corpus, store, token, 60, engine, numerics))
+        return host
 
     with store.lock() as token:
         yield start
 
 
-def test_a_trial_that_nobody_follows_gives_up_its_seat(plan, start_host, tmp_path):
+def test_a_trial_that_nobody_follows_is_dropped(plan, start_host, tmp_path):
     engine = Sleep(tmp_path / "diary", 100)
-    engine_host = start_host(engine)
+    host = start_host(engine)
     lost, kept = plan.trials[:2]
-    poll = host.NEWS_SECONDS / 2
+    poll = engine_host.NEWS_SECONDS / 2
     for trial in (lost, kept):
-        assert engine_host.admit(trial.model_dump_json(), poll, False)
-        engine_host.follow(trial.id, True, poll)
-    for _ in range(host.LEASE_POLLS):
-        engine_host.news()
-        assert engine_host.follow(kept.id, True, poll)["state"] == "running"
+        assert host.admit(trial.model_dump_json(), poll, False)
+        host.follow(trial.id, True, poll, None)
+    for _ in range(engine_host.LEASE_POLLS):
+        host.news()
+        assert host.follow(kept.id, True, poll, None)[-1]["state"] == "running"
     assert [event["id"] for event in engine.events("drop")] == [lost.id]
-    assert engine_host.follow(lost.id, True, poll) is None
-    engine_host.close()
+    assert host.follow(lost.id, True, poll, None) is None
+    host.close()
 
 
-def test_a_gpu_that_ran_out_of_memory_takes_fewer_trials(plan, start_host, tmp_path):
-    engine_host = start_host(Sleep(tmp_path / "diary", faults={0: "memory"}))
-    trials = [trial.model_dump_json() for trial in plan.trials]
-    assert [engine_host.admit(trial, 1, False) for trial in trials[:5]] == [True] * 4 + [False]
-    assert engine_host.follow(plan.trials[0].id, True, 5)["state"] == "failed"
-    assert not engine_host.admit(trials[4], 1, False)
+def test_running_out_of_memory_lowers_the_limit_once_and_not_for_good(
+    plan, start_host, tmp_path, monkeypatch
+):
+    host = start_host(Sleep(tmp_path / "diary", faults={0: "memory"}))
+
+    def admit(trials):
+        return [trial for trial in trials if host.admit(trial.model_dump_json(), 1, False)]
+
+    def fail(trials):
+        return [host.follow(trial.id, True, 5, None)[-1]["crowded"] for trial in trials]
+
+    assert fail(admit(plan.trials[:1])) == [False]  # alone, it says nothing of how many fit
+    assert fail(admit(plan.trials[:9])) == [True] * 8
+    assert len(admit(plan.trials[:9])) == 6
+    later = time.monotonic() + engine_host.RECOVERY_SECONDS
+    monkeypatch.setattr(engine_host.time, "monotonic", lambda: later)
+    assert len(admit(plan.trials[:9])) == 8
 
 
 def test_a_node_with_other_numerics_is_refused(start_host, tmp_path):
@@ -165,10 +171,10 @@ def test_the_first_signal_is_deferred_its_echo_ignored_and_a_later_one_raised(mo
 
 
 def test_the_log_keeps_earlier_runs_up_to_its_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(logbook, "MAX_ENTRIES", 3)
+    monkeypatch.setattr(run_log, "MAX_ENTRIES", 3)
     store = Store(tmp_path)
     for run in ("first", "second"):
-        with logbook.logbook(store, time.time()):
+        with run_log.run_log(store, time.time()):
             log.info("%s begins", run)
             log.info("%s ends", run)
     lines = (tmp_path / "run.log").read_text().splitlines()

@@ -16,7 +16,7 @@ WRITE_SECONDS = 1.0
 log = logging.getLogger("raysweep")
 
 
-class _Logbook(logging.Handler):
+class _RunLog(logging.Handler):
     """A bucket cannot append, so the file is written whole, off the threads that log."""
 
     def __init__(self, store: Store, began: float) -> None:
@@ -44,17 +44,17 @@ class _Logbook(logging.Handler):
 
 
 @contextmanager
-def logbook(store: Store, began: float) -> Iterator[None]:
+def run_log(store: Store, began: float) -> Iterator[None]:
     """Record raysweep's log, each line with the seconds since `began`. Open it under the store's lock."""
-    book, closed = _Logbook(store, began), threading.Event()
-    writer = threading.Thread(target=book.write_until, args=(closed,), daemon=True)
+    handler, closed = _RunLog(store, began), threading.Event()
+    writer = threading.Thread(target=handler.write_until, args=(closed,), daemon=True)
     with ExitStack() as stack:
         stack.callback(log.setLevel, log.level)
         stack.callback(setattr, log, "propagate", log.propagate)
         log.propagate &= log.isEnabledFor(logging.INFO)  # the caller's handlers get it only if they asked
         log.setLevel(logging.INFO)
-        log.addHandler(book)
-        stack.callback(log.removeHandler, book)
+        log.addHandler(handler)
+        stack.callback(log.removeHandler, handler)
         writer.start()
         stack.callback(writer.join)
         stack.callback(closed.set)

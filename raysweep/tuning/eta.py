@@ -1,60 +1,39 @@
-"""Counts a run's trials and estimates the time left."""
+"""Estimates the time that a run has left."""
 
 import time
 from collections import deque
+from collections.abc import Callable, Iterable
 
 from raysweep.study.trial import Trial
 
 _WARM_UP_SECONDS = 4  # too little to take a rate from
 
 
-class Tally:
-    """Work is measured in estimated seconds, so a wide model weighs more than a narrow one.
+class Eta:
+    """Work is measured by each trial's `cost`, so a wide model weighs more than a narrow one.
 
     A trial that stops early counts in full, which lets the observed rate absorb early stopping.
     """
 
-    def __init__(self, planned: int, seconds: dict[str, float]) -> None:
-        self.planned = planned
-        self.done = planned - len(seconds)
-        self.failed = 0
-        self._seconds = seconds
-        self._total = sum(seconds.values())
+    def __init__(self, trials: Iterable[Trial], cost: Callable[[Trial], float]) -> None:
+        self._cost = cost
+        self._total = sum(map(cost, trials))
         self._work = 0.0
         self._credit: dict[str, float] = {}  # of trials under way
-        self._running: set[str] = set()
         self._unclocked = 0.0  # work whose time is unknown: done before a trial was first heard from
         self._began: float | None = None
         self._marks: deque[tuple[float, float]] = deque()  # times, each with the clocked work by then
 
-    @property
-    def running(self) -> int:
-        return len(self._running)
-
-    @property
-    def done_here(self) -> int:
-        return self.done - (self.planned - len(self._seconds))
-
     def advance(self, trial: Trial, step: int) -> None:
-        self._running.add(trial.id)
-        if not step:
-            return
-        credit = self._seconds[trial.id] * step / trial.step_cap
+        credit = self._cost(trial) * step / trial.step_cap
         if trial.id not in self._credit:
             self._unclocked += credit  # it may have gone on from a checkpoint
         self._set_credit(trial, credit)
 
-    def pause(self, trial: Trial) -> None:
-        self._running.discard(trial.id)
-
     def end(self, trial: Trial, failed: bool) -> None:
-        self.pause(trial)
         if failed:
-            self.failed += 1
-            self._unclocked += self._seconds[trial.id] - self._credit.get(trial.id, 0)
-        else:
-            self.done += 1
-        self._set_credit(trial, self._seconds[trial.id])
+            self._unclocked += self._cost(trial) - self._credit.get(trial.id, 0)
+        self._set_credit(trial, self._cost(trial))
         del self._credit[trial.id]
 
     def _set_credit(self, trial: Trial, credit: float) -> None:
@@ -63,11 +42,6 @@ class Tally:
             self._marks.append((self._began, 0.0))
         self._work += credit - self._credit.get(trial.id, 0)
         self._credit[trial.id] = credit
-
-    def share(self) -> float:
-        """Of the whole plan, earlier runs included."""
-        trials_here = len(self._seconds)
-        return 1 - (1 - self._work / self._total) * trials_here / self.planned
 
     def seconds_left(self) -> float | None:
         """At the rate of the run's later two thirds, which leaves out the time when slots were filling."""

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 
-class Place(NamedTuple):
-    run: str
+class EngineAddress(NamedTuple):
+    run: str  # sets this run's engines apart from any others on the cluster
     node: str
     gpu: str | None  # None on the CPU
     index_on_node: int = 0  # a node's cores are shared among several engines
