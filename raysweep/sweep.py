@@ -125,9 +125,8 @@ def run_plan(sweep_plan: Plan, output: str | Path | None, options: Options, bega
                 display.say(f"Note: {notice}")
             store.write_plan(sweep_plan)
             backlog = Backlog(start_planner(sweep_plan, store, options.search_alg), store, display.say)
-            stored = set(backlog.done)
-            left = backlog.planned - len(stored)
-            display.say(f"{store}: {backlog.planned:,} trials, {len(stored):,} done, {left:,} to run.")
+            planned, done = backlog.planned, len(backlog.done)
+            display.say(f"{store}: {planned:,} trials, {done:,} done, {planned - done:,} to run.")
             stats = _train(backlog, token, options, display, signals) if backlog else []
 
         from raysweep.analysis import update_report
@@ -138,8 +137,8 @@ def run_plan(sweep_plan: Plan, output: str | Path | None, options: Options, bega
         if signals.received is not None:
             raise Interrupted(signals.received)
         # The store alone says what is finished.
-        wanted = {trial.id for trial in backlog.planner.plan.trials} - stored
-        trained, planned = store.finished(wanted), len(wanted) + len(stored)
+        wanted = {trial.id for trial in backlog.planner.plan.trials} - backlog.found
+        trained, planned = store.finished(wanted), len(wanted) + len(backlog.found)
         missing = len(wanted - trained)
         with suppress(*([RaysweepError] if missing else [])):  # there may be nothing to report
             summary = update_report(store)

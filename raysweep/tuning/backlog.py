@@ -50,6 +50,7 @@ class Backlog:
         self.planner, self.store, self._say = planner, store, say
         self.queue: deque[Trial] = deque()  # of the trainer whose turn it is
         self.done: set[str] = set()
+        self.found: set[str] = set()  # those of `done` that earlier runs have left in the store
         self.failed: set[str] = set()
         self._later: list[Trial] = []
         self._turn: tuple[str, str | None] | None = None
@@ -133,6 +134,7 @@ class Backlog:
         while asked := self.planner.ask():
             for result in self.store.results(trial.id for trial in asked):
                 self.done.add(result.trial.id)
+                self.found.add(result.trial.id)
                 self.planner.tell(result.trial, result.dev)
             self._add([trial for trial in asked if trial.id not in self.done])
 
