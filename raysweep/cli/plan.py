@@ -12,9 +12,8 @@ from raysweep.cli.common import (
     TaskOption,
     parse_columns,
     print_json,
-    print_notices,
-    printable,
 )
+from raysweep.notices import print_notices, printable
 
 app = typer.Typer()
 

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from raysweep.scoring import Counts, Errors
 from raysweep.study.arms import Arm
+from raysweep.study.building import sentence_digest
 from raysweep.study.planning import Plan, left_out_notice
 from raysweep.study.search import Search
 from raysweep.study.settings import Frozen
@@ -76,6 +77,7 @@ class PlannedTrial(NamedTuple):
 
 class LanguageRecord(Frozen):
     digest: str  # names the language's snapshot
+    sentences: str | None = None  # a digest of where they end
     train_tokens: int
     test_source: Literal["official", "held-out"]
 
@@ -111,7 +113,10 @@ class PlanRecord(Frozen):
     def of(cls, plan: Plan) -> Self:
         languages = {
             code: LanguageRecord(
-                digest=language.digest, train_tokens=len(language.train), test_source=language.test_source
+                digest=language.digest,
+                sentences=sentence_digest(language),
+                train_tokens=len(language.train),
+                test_source=language.test_source,
             )
             for code, language in plan.corpus.languages.items()
         }

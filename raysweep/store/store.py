@@ -233,4 +233,9 @@ class Store:
         litter += [f"checkpoints/{trial_id}.bin" for trial_id in self.finished(self.ids_in("checkpoints"))]
         for folder in _FOLDERS:
             litter += [f"{folder}/{name}" for name in self.files.entries(folder) if name.endswith(PARTIAL)]
+        # Beside the plan, the lease and workers' probes are being written just now.
+        ours = (f".{PLAN}.", ".results.")
+        litter += [
+            name for name in self.files.entries("") if name.startswith(ours) and name.endswith(PARTIAL)
+        ]
         list(self.files.map(self.files.delete, litter))

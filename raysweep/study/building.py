@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from typing import Any
 
 from raysweep.data.codes import find_code
 from raysweep.data.corpus import Corpus, Language
@@ -27,7 +28,7 @@ def data_digest(corpus: Corpus, codes: Iterable[str], sentence_digests: Iterable
     return hashlib.sha256("".join(digests).encode()).hexdigest()[:32]
 
 
-def _sentence_digest(language: Language) -> str:
+def sentence_digest(language: Language) -> str:
     """Of where its sentences end, which the built-in Transformer alone cannot see."""
     splits = (language.train, language.dev, language.test)
     lengths = [None if split.lengths is None else split.lengths.tolist() for split in splits]
@@ -67,7 +68,7 @@ class TrialBuilder:
         self._corpus = corpus
         self._codes = sorted(corpus.languages)
         self._drawn = cache(self._draw)  # arms share their subsets, so they pair
-        self._sentences = cache(lambda code: _sentence_digest(corpus.languages[code]))
+        self._sentences = cache(lambda code: sentence_digest(corpus.languages[code]))
 
     def data(self, codes: Codes, trainer: str) -> str:
         return data_digest(self._corpus, codes, () if trainer == TRANSFORMER else map(self._sentences, codes))
@@ -105,7 +106,7 @@ class TrialBuilder:
     def _trials(
         self, arm: Arm, k: int, runs: Iterable[tuple[Codes, int, int]], score_all: bool
     ) -> Iterator[Trial]:
-        shared = arm.settings_at(k) | {
+        shared: dict[str, Any] = arm.settings_at(k) | {
             "task": self._corpus.task.name,
             "trainer": arm.trainer,
             "trainer_digest": arm.trainer_digest,

@@ -11,15 +11,13 @@ from raysweep.data.corpus import Corpus
 from raysweep.data.loading import load_corpus
 from raysweep.errors import RaysweepError
 from raysweep.study.arms import NOTHING_TO_TUNE, Arm, grid
-from raysweep.study.building import TrialBuilder, data_digest, in_corpus_codes, trained_on
+from raysweep.study.building import TrialBuilder, in_corpus_codes
 from raysweep.study.limits import check_count, check_design, check_languages
 from raysweep.study.reading import Overrides, SpaceSource, read_space
 from raysweep.study.search import TUNING_SEED, Search
 from raysweep.study.space import BUILT_IN_TRAINERS, ArmKeys, SearchSpace
 from raysweep.study.trial import Trial
 from raysweep.trainers.source import TrainerSource
-
-__all__ = ["Arm", "Entry", "Plan", "data_digest", "left_out_notice", "plan", "trained_on"]
 
 
 class Entry(NamedTuple):

@@ -92,9 +92,11 @@ Count = Annotated[int, Field(ge=1, lt=2**63)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Name = Annotated[str, Field(min_length=1), AfterValidator(_no_controls)]
 Distinct = Annotated[list[T], Field(min_length=1), AfterValidator(_distinct)]
-Codes = Annotated[list[Name], Field(min_length=1), AfterValidator(_distinct_codes)]
+CodeList = Annotated[list[Name], Field(min_length=1), AfterValidator(_distinct_codes)]
 Subsets = Annotated[
-    list[Annotated[Codes, BeforeValidator(_subset)]], Field(min_length=1), AfterValidator(_distinct_subsets)
+    list[Annotated[CodeList, BeforeValidator(_subset)]],
+    Field(min_length=1),
+    AfterValidator(_distinct_subsets),
 ]
 
 
@@ -114,12 +116,12 @@ class ArmKeys(Frozen):
     target: Name | None = None
     score: Literal["trained", "all"] = "trained"
     repeats: Count = 1
-    seeds: Annotated[Distinct[Seed], BeforeValidator(_seeds)] = Field([0, 1, 2])
+    seeds: Annotated[Distinct[Seed], BeforeValidator(_seeds)] = Field(default=[0, 1, 2])
     budget: Count | Distinct[Count | None] | None = None
     test_sample: Count | None = None
     trainer: Annotated[Name, AfterValidator(_trainer)] = TRANSFORMER
-    model: ModelSection = ModelSection()  # type: ignore[valid-type]
-    train: TrainSection = TrainSection()  # type: ignore[valid-type]
+    model: ModelSection = ModelSection()
+    train: TrainSection = TrainSection()
     tune: TuneKeys | None = None
 
     @field_validator("model", "train", mode="before")
@@ -205,10 +207,10 @@ class ArmKeys(Frozen):
 
 
 class SearchSpace(ArmKeys):
-    data: str = Field("multilexnorm", min_length=1)
+    data: str = Field(default="multilexnorm", min_length=1)
     task: Annotated[str, AfterValidator(_task)] = DEFAULT_TASK.name
     columns: dict[str, Annotated[int | str, BeforeValidator(_column)]] | None = None
-    languages: Annotated[Codes, BeforeValidator(split_names)] | None = None
+    languages: Annotated[CodeList, BeforeValidator(split_names)] | None = None
     keep_weights: bool = True
     arms: dict[Name, ArmKeys | None] = Field(default_factory=dict)
 

@@ -6,12 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from raysweep import load_results
+from raysweep import load_results, plan
 from raysweep.store import Store, StoreError
-from raysweep.store.changes import corpus_change
+from raysweep.store.changes import plan_changes
 from raysweep.store.records import Failure
 from raysweep.store.status import read_status
 from tests.store.sweeps import fill, made_up_result, small_plan
+from tests.study.test_planning import write_corpus
 
 PLAN = small_plan()
 TRIAL = PLAN.trials[0]
@@ -146,7 +147,9 @@ def test_the_next_run_removes_what_a_kill_left_but_keeps_live_checkpoints(disk):
     disk.write_checkpoint(TRIAL.id, b"outlived by its result")
     disk.write_checkpoint(PLAN.trials[1].id, b"needed")
     (disk.folder / "checkpoints" / ".half.bin.0.partial").write_bytes(b"half")
+    (disk.folder / ".plan.json.0.partial").write_bytes(b"half")
     fill(disk, PLAN, 0)
+    assert not list(disk.folder.glob("*.partial"))
     assert list(disk.files.entries("checkpoints")) == [f"{PLAN.trials[1].id}.bin"]
 
 
@@ -215,15 +218,29 @@ def test_a_whole_result_that_cannot_be_read_is_never_taken_for_a_torn_one(disk, 
 
 
 def test_a_corpus_that_is_read_differently_is_named_with_what_it_costs(disk):
-    assert corpus_change(disk, PLAN) is None
+    assert plan_changes(disk, PLAN) == []
     other = small_plan("languages=synth-a,synth-b,synth-d")
     fill(disk, PLAN, 0)
-    assert corpus_change(disk, other) is None  # nothing is lost yet
+    assert plan_changes(disk, other) == []  # nothing is lost yet
     fill(disk, PLAN, 3)
-    assert corpus_change(disk, PLAN) is corpus_change(disk, small_plan("train.lr=0.1")) is None
-    assert re.search("now has synth-d; it no longer has synth-c.*lose 3 of", corpus_change(disk, other))
-    edit(disk, "plan.json", lambda plan: plan["languages"]["synth-b"].update(digest="as it was read then"))
-    assert "other words or splits in synth-b" in corpus_change(disk, other)
+    assert plan_changes(disk, PLAN) == plan_changes(disk, small_plan("train.lr=0.1")) == []
+    assert re.search("now has synth-d; it no longer has synth-c.*lose 3 of", *plan_changes(disk, other))
+
+
+@pytest.mark.parametrize(
+    ("text", "change"), [("u\tyoou\nda\tda\n", "words or splits"), ("u\tyou\n\nda\tda\n", "sentence breaks")]
+)
+def test_a_language_whose_text_differs_is_named(disk, tmp_path, text, change):
+    space = {"data": write_corpus(tmp_path / "corpus", ["da", "en"]), "seeds": [0], "trainer": "lookup"}
+    fill(disk, plan(space))
+    (space["data"] / "da" / "train.norm").write_text(text)
+    assert re.search(f"it has other {change} in da\\..*lose 2 of", *plan_changes(disk, plan(space)))
+
+
+def test_an_arm_with_results_that_is_gone_is_named_once(disk):
+    fill(disk, small_plan("arms.small={budget: 300}", "arms.renamed={}"))
+    (notice,) = plan_changes(disk, small_plan("arms=growing"))
+    assert "lacks small, and so" in notice  # of `fixed` the plan speaks, and `renamed` loses nothing
 
 
 def test_the_plan_keeps_how_each_arm_came_about_and_what_was_left_out(disk):
