@@ -1,10 +1,10 @@
 """How long it takes to load, audit and score corpora, and to export and use a model.
 
-    python -m benchmarks.data DATA [--sweep DIR] [--only load|model]
+    python -m benchmarks.data DATA [--sweep DIR] [--only load|lists|model]
 
 Run it from the checkout. DATA is MultiLexNorm's 17 languages as <language>/<split>.norm, with English test
 gold. The model is the paper's, trained on English for 1,000 steps: minutes on a CPU, and kept in --sweep.
-Each row is one new process, from its start to its end.
+The word lists are generated. Each row is one new process, from its start to its end.
 """
 
 import argparse
@@ -86,6 +86,31 @@ def time_loading(data, scratch):
         )
 
 
+def write_word_lists(folder, task, languages, words):
+    """Invented words of 4 to 14 letters, with an alphabet to each language, split 80, 10 and 10%."""
+    rng = random.Random(0)
+    folder.mkdir()
+    for language in range(languages):
+        letters = [chr(0x100 + 7 * language + i) for i in range(30)]
+        for name, share in [("train", 8), ("dev", 1), ("test", 1)]:
+            stems = ("".join(rng.choices(letters, k=rng.randint(4, 14))) for _ in range(words * share // 10))
+            if task == "g2p":
+                lines = (f"{stem}\t{' '.join(stem[::-1])}\n" for stem in stems)
+            else:
+                lines = (f"{stem}\t{stem}{stem[:2]}\tV;IND;PST;{rng.randint(1, 3)};SG\n" for stem in stems)
+            (folder / f"l{language:03}_{name}.tsv").write_text("".join(lines), "utf-8")
+
+
+def time_word_lists(scratch):
+    for task in ("g2p", "inflection"):
+        folder = scratch / task
+        apart(write_word_lists, folder, task, 100, 10_000)
+        space = scratch / f"{task}.yaml"
+        space.write_text(json.dumps({"task": task, "data": str(folder)}))
+        report(f"plan, {task}, 100 languages of 10,000 words", ["-m", "raysweep", "plan", space])
+    report(f"data check, {task}, the same", ["-m", "raysweep", "data", "check", folder, "--task", task])
+
+
 def train_english(data, sweep):
     from tests.model.sweeps import train
 
@@ -128,12 +153,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--sweep", type=Path, default=Path("outputs/benchmark-english"))
-    parser.add_argument("--only", choices=["load", "model"])
+    parser.add_argument("--only", choices=["load", "lists", "model"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if options.only != "model":
+        if options.only in (None, "load"):
             time_loading(options.data, Path(scratch))
-        if options.only != "load":
+        if options.only in (None, "lists"):
+            time_word_lists(Path(scratch))
+        if options.only in (None, "model"):
             time_model(options.data, options.sweep, Path(scratch))
 
 

@@ -1,6 +1,7 @@
 """Language codes. MultiLexNorm's releases name the same sets in two ways; raysweep uses the short one."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 
 from raysweep.tasks import Task
@@ -47,6 +48,11 @@ def without_size(name: str) -> tuple[str, str | None]:
     """`ang_small` is the language `ang` with its small training set."""
     match = re.fullmatch(rf"(.+)[_-]({SIZES})", name.strip())
     return (match[1], match[2]) if match else (name, None)
+
+
+def plain_spelling(name: str) -> str:
+    """Equal for names that differ only by a slip in typing: case, width or a last full stop."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def is_multilexnorm_code(name: str) -> bool:

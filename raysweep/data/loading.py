@@ -2,24 +2,27 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from raysweep.data.codes import canonical_code, find_code, spell_code, without_size
+from raysweep.data.codes import canonical_code, find_code, plain_spelling, spell_code, without_size
 from raysweep.data.corpus import Corpus
 from raysweep.data.demo import demo_releases
 from raysweep.data.folders import SplitFiles, find_files
 from raysweep.data.formats import may_name_languages, read_file
 from raysweep.data.formats.columns import ColumnFinder, ColumnNames
-from raysweep.data.sentence import GoldCheck, Sentence, WnutKeys
+from raysweep.data.formats.pairs import SAMPLE_ROWS
+from raysweep.data.sentence import GoldCheck, Sentence, WnutKeys, all_pairs
 from raysweep.data.sizes import choose_sizes
 from raysweep.data.splits import Release, require_training
 from raysweep.data.wnut import Capitals, lowercasing_notice
 from raysweep.errors import RaysweepError
 from raysweep.tasks import DEFAULT_TASK, Task, get_task
+
+_LONGEST_SYMBOL = 3  # characters that a phone commonly takes, as t͡ʃ does
 
 
 class Releases(NamedTuple):
@@ -79,12 +82,22 @@ def read_releases(
     if not codes:
         raise RaysweepError(f"{folder or 'The list of languages'} holds no words.")
     chosen = {code: releases[code] for code in sorted(filter(None, codes.values()))}
-    for code in chosen:
-        if re.search(r"[+\s/\\]|^\.", code) or not code.isprintable():
+    _check_codes(chosen, folder)
+    return Releases(chosen, notices)
+
+
+def _check_codes(codes: Iterable[str], folder: Path | None) -> None:
+    seen: dict[str, str] = {}
+    for code in codes:
+        if re.search(r"[+\s/\\]|^\.|^$", code) or not code.isprintable():
             raise RaysweepError(
                 f"{folder}: {code!r} cannot be a language code, which has no space, plus or slash."
             )
-    return Releases(chosen, notices)
+        first = seen.setdefault(canonical_code(plain_spelling(code)), code)
+        if first != code:
+            raise RaysweepError(
+                f"{folder}: the languages {first!r} and {code!r} look alike. Spell them alike."
+            )
 
 
 @contextmanager
@@ -123,11 +136,20 @@ def _read_folder(root: Path, languages: Sequence[str] | None, finder: ColumnFind
     for release in releases.values():
         if _lowercase_wnut(release):
             notices.append(lowercasing_notice(release.code))
-        if inserted := release.inserted.total():
-            notices.append(
-                f"{release.code}: {inserted:,} word(s) of the gold have no raw word and are left out."
-            )
+        notices += _doubts(release, finder.task)
     return Releases({release.code: release for release in releases.values()}, (*notices, *finder.notices))
+
+
+def _doubts(release: Release, task: Task) -> Iterator[str]:
+    if inserted := release.inserted.total():
+        yield f"{release.code}: {inserted:,} word(s) of the gold have no raw word and are left out."
+    golds = [gold for _, gold in islice(all_pairs(release.gold.get("train", ())), SAMPLE_ROWS)]
+    unsplit = [gold for gold in golds if len(gold) > _LONGEST_SYMBOL and len(task.target_symbols(gold)) == 1]
+    if 2 * len(unsplit) > len(golds):
+        yield (
+            f"{release.code}: gold such as {unsplit[0][:80]!r} is read as one symbol. Put spaces between its "
+            "symbols, or, if the columns are the other way round, pass --columns raw=2,gold=1."
+        )
 
 
 def _by_language(files: SplitFiles, root: Path, finder: ColumnFinder) -> dict[str, list[Sentence]]:

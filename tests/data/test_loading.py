@@ -122,3 +122,10 @@ def test_loading_norm_files_imports_nothing_heavy(tmp_path):
     program = "import sys, raysweep.data.loading as l; l.load_corpus(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True).split()
     assert not {"pyarrow", "pandas", "pooch", "torch"}.intersection(modules)
+
+
+@pytest.mark.parametrize(("usual", "slip"), [("en", "en."), ("xx", "XX"), ("en", "ｅｎｇ")])
+def test_a_slip_in_typing_founds_no_language(usual, slip, tmp_path):
+    put(tmp_path / "train.csv", "raw,norm,lang\n" + f"u,you,{usual}\n" * 9 + f"u,you,{slip}\n" * 3)
+    with pytest.raises(RaysweepError, match="look alike"):
+        load_corpus(tmp_path)

@@ -132,6 +132,9 @@ def test_languages_chooses_between_training_sets(tmp_path):
         ("g2p", lines(SPOKEN) + "cat\n", None, "line 5: this word has no gold"),
         ("g2p", lines(SPOKEN) + "\tk a t\n", None, "line 5: the word is missing"),
         ("g2p", lines(INFLECTED), None, "3 columns, and g2p has 2"),
+        ("g2p", lines(SPOKEN) + "cat\tk a\tt\n", None, "line 5: there are 3 columns"),
+        ("inflection", "form\ttags\ncats\tN;PL\n", None, "no column named 'raw'"),
+        ("inflection", 'lemma,form,tags\n"a\tb",c,N;PL\n', None, "line 2: a word holds no tab"),
         ("g2p", lines(SPOKEN), {"raw": 7}, "2 column"),
         ("normalization", lines(SPOKEN), None, "--task g2p"),
     ],
@@ -212,3 +215,9 @@ def test_empty_predictions_are_wrong_but_a_masked_file_has_none(tmp_path):
     assert score(gold, put(tmp_path / "pred.tsv", "a\t\n" * 299 + "a\ta\n"), task="g2p")["correct"] == 1
     with pytest.raises(RaysweepError, match="holds no predictions"):
         score(gold, put(tmp_path / "pred.tsv", "a\n" * 300), task="g2p")
+
+
+def test_phones_with_no_spaces_between_them_are_pointed_out(tmp_path):
+    put(tmp_path / "eng_train.tsv", "w ɝ d z\twords\n" * 9)
+    assert "'words' is read as one symbol" in load_corpus(tmp_path, task="g2p").notices[0]
+    assert not load_corpus(tmp_path, task="g2p", columns={"raw": 2, "gold": 1}).notices

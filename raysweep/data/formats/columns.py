@@ -89,9 +89,10 @@ class ColumnFinder:
     def is_header(self, cells: Sequence[str]) -> bool:
         """For files that usually have none. One name is too little: `word` and `input` are words too."""
         names = set(map(_fold, cells))
-        others = [names.intersection(known) for role, known in self._names.items() if role != "raw"]
-        is_named = any(others) or any(map(_PREDICTION.fullmatch, names))
-        return bool(names.intersection(self._chosen.values()) or (names & {*self._names["raw"]} and is_named))
+        roles = {role for role, known in self._names.items() if names.intersection(known)}
+        if any(map(_PREDICTION.fullmatch, names)):
+            roles.add("pred")
+        return len(roles) > 1 or bool(names.intersection(self._chosen.values()))
 
     def by_name(self, header: Sequence[str], location: Location, *, needs_gold: bool = True) -> Columns:
         """A masked file has no gold column. With `needs_gold`, it may have no unknown one in its place."""
@@ -103,7 +104,9 @@ class ColumnFinder:
         }
         required = [role for role in self.task.columns if role != "gold"]
         if spare and self.purpose == "gold":
-            required += [role for role in ("gold", "lang") if role in self._chosen or (role == "gold" and needs_gold)]
+            required += [
+                role for role in ("gold", "lang") if role in self._chosen or (role == "gold" and needs_gold)
+            ]
         if missing := [role for role in required if role not in found]:
             raise self._lacks(missing, header, list(spare.values()), location)
         if spare and self.purpose == "predictions":
@@ -119,7 +122,9 @@ class ColumnFinder:
     def _find_roles(self, header: Sequence[str], location: Location) -> dict[str, int]:
         """The user's choices go first, so that a usual name cannot take their columns."""
         names = list(map(_fold, header))
-        roles = [role for role in (*self.task.columns, "lang") if role != "gold" or self.purpose != "predictions"]
+        roles = [
+            role for role in (*self.task.columns, "lang") if role != "gold" or self.purpose != "predictions"
+        ]
         found: dict[str, int] = {}
         for role in sorted(roles, key=lambda role: role not in self._chosen):
             if (column := self._named(role, names, set(found.values()))) is not None:

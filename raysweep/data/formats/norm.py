@@ -1,6 +1,5 @@
 """MultiLexNorm's own format: `raw<TAB>gold` on each line, and a blank line between sentences."""
 
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain, islice
@@ -8,12 +7,10 @@ from pathlib import Path
 
 from raysweep.data.corpus import Pair
 from raysweep.data.formats.columns import ColumnFinder
-from raysweep.data.formats.pairs import PIECE_WORDS, SAMPLE_ROWS, mostly_phrases
+from raysweep.data.formats.pairs import PIECE_WORDS, SAMPLE_ROWS, SEPARATOR, mostly_phrases
 from raysweep.data.formats.spreadsheet import read_spreadsheet
 from raysweep.data.formats.text import read_lines
 from raysweep.data.sentence import Location, Sentence
-
-_SEPARATOR = re.compile("[\t\r\n]")
 
 
 @lru_cache(maxsize=1 << 15)  # most lines are repeats, which then share one pair in memory too
@@ -65,6 +62,6 @@ def _sentences(lines: Iterator[str], path: Path, finder: ColumnFinder) -> Iterat
 
 def format_norm(sentence: Sentence) -> str:
     for position, (raw, gold) in enumerate(sentence.pairs):
-        if not raw.strip(" ") or _SEPARATOR.search(raw + gold):
+        if not raw.strip(" ") or SEPARATOR.search(raw + gold):
             raise sentence.location.error(f"a .norm file cannot hold the word {raw!r}.", position)
     return "".join(f"{raw}\t{gold}\n" for raw, gold in sentence.pairs) + "\n" * (not sentence.continued)

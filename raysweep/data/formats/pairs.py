@@ -1,5 +1,6 @@
 """How the cells of a row or a record become pairs."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -9,6 +10,7 @@ from raysweep.tasks import Task
 
 SAMPLE_ROWS = 200  # enough to tell what kind of thing a column holds
 PIECE_WORDS = 1024  # input comes in pieces of at most this, so that a file with no sentence break streams
+SEPARATOR = re.compile("[\t\r\n]")
 
 
 def mostly_phrases(cells: Iterable[str]) -> bool:
@@ -45,4 +47,6 @@ def item_pair(task: Task, raw: str, gold: str, features: str, location: Location
         raise location.error("the word is missing.")
     if not features and "features" in task.columns:
         raise location.error("the tags are missing.")
+    if SEPARATOR.search(raw + gold + features):
+        raise location.error("a word holds no tab or line break.")
     return task.pair(raw, gold, features)

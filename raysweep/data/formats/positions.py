@@ -49,7 +49,9 @@ def _tag_column(
     """Inflection's tags followed the form until 2022, and precede it since."""
 
     def holds_tags(column: int) -> bool:
-        return 2 * sum(bool(_TAGS.fullmatch(cells[column][:_TAG_CHARACTERS])) for cells in sample) > len(sample)
+        return 2 * sum(bool(_TAGS.fullmatch(cells[column][:_TAG_CHARACTERS])) for cells in sample) > len(
+            sample
+        )
 
     if "features" in found:
         if "gold" in found and holds_tags(found["gold"]) and not holds_tags(found["features"]):

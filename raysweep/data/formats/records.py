@@ -68,10 +68,9 @@ def _sentence(record: dict[str, Any], keys: _Keys, location: Location, finder: C
         if not isinstance(record[keys.raw], str):
             raise location.error(f"{keys.raw} must be a string, not {reprlib.repr(record[keys.raw])}.")
         features = ";".join(_words(record, keys.features, location)) if keys.features else ""
-        cells = [record[keys.raw].strip(" "), " ".join(gold or ()), features]
-        if any(mark in "".join(cells) for mark in "\t\r\n"):
-            raise location.error("a word holds no tab or line break.")
-        pairs = [item_pair(finder.task, cells[0], cells[1], cells[2], location)]
+        pairs = [
+            item_pair(finder.task, record[keys.raw].strip(" "), " ".join(gold or ()), features, location)
+        ]
     language = record[keys.lang] if keys.lang else None
     if keys.lang and not (language and isinstance(language, str)):
         raise location.error(f"{keys.lang} must be a language code, not {reprlib.repr(language)}.")

@@ -42,7 +42,8 @@ def read_spreadsheet(path: Path, finder: ColumnFinder) -> Iterator[Sentence]:
             ]
             columns = finder.by_name(names, Location(path, table.line))
         else:
-            columns = by_position(sample, finder, Location(path, head[0][0]))
+            widest, _ = max(head, key=lambda row: sum(map(bool, row[1])))
+            columns = by_position(sample, finder, Location(path, widest))
         pick = itemgetter(*(-1 if column is None else column for column in columns))
         rows = ((number, pick([*cells, ""])) for number, cells in chain(head, rest))
         if not finder.task.edits_text:
