@@ -1,10 +1,9 @@
-"""How long it takes to load, audit and score corpora, and to export and use a model.
+"""How long it takes to load, audit, plan and score corpora.
 
-    python -m benchmarks.data DATA [--sweep DIR] [--only load|lists|model]
+    python -m benchmarks.data DATA [--only load|lists|score]
 
 Run it from the checkout. DATA is MultiLexNorm's 17 languages as <language>/<split>.norm, with English test
-gold. The model is the paper's, trained on English for 1,000 steps: minutes on a CPU, and kept in --sweep.
-The word lists are generated. Each row is one new process, from its start to its end.
+gold. The word lists are generated. Each row is one new process, from its start to its end.
 """
 
 import argparse
@@ -20,26 +19,15 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 LOAD = "import sys; from raysweep.data.loading import load_corpus; load_corpus(sys.argv[1])"
-BY_SENTENCE = """
-import sys, raysweep
-normalizer = raysweep.Normalizer(sys.argv[1])
-for line in open(sys.argv[2], encoding="utf-8"):
-    normalizer.text(line)
-"""
-AT_ONCE = """
-import sys, raysweep
-raysweep.Normalizer(sys.argv[1]).words(open(sys.argv[2], encoding="utf-8").read().split())
-"""
 
 
-def report(label, arguments, words=None):
+def report(label, arguments):
     began = time.perf_counter()
     process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
     _, code, usage = os.wait4(process.pid, 0)
     wall, cpu = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
     assert code == 0, label
-    rate = f"{words / wall:10,.0f} words/s" if words else ""
-    print(f"{label:<52}{wall:7.2f} s {cpu:7.2f} s CPU {usage.ru_maxrss / 1024:6,.0f} MB{rate}", flush=True)
+    print(f"{label:<52}{wall:7.2f} s {cpu:7.2f} s CPU {usage.ru_maxrss / 1024:6,.0f} MB", flush=True)
 
 
 def apart(function, *arguments):
@@ -111,57 +99,25 @@ def time_word_lists(scratch):
     report(f"data check, {task}, the same", ["-m", "raysweep", "data", "check", folder, "--task", task])
 
 
-def train_english(data, sweep):
-    from tests.model.sweeps import train
-
-    train(sweep, {"data": str(data), "languages": ["en"], "seeds": [0], "train": {"max_steps": 1000}})
-
-
-def write_inputs(test, scratch):
-    """The test file as text, and a hundred copies in which about every fiftieth word is new."""
-    from raysweep.data.formats import read_file
-
-    rng, sentences = random.Random(0), [sentence.pairs for sentence in read_file(test)]
-    lines = (" ".join(raw for raw, _ in sentence) + "\n" for sentence in sentences)
-    (scratch / "test.txt").write_text("".join(lines), "utf-8")
-    (scratch / "line.txt").write_text("c u tmrw\n")
-    with (scratch / "x100.norm").open("w", encoding="utf-8") as file:
-        for sentence in sentences * 100:
-            for raw, gold in sentence:
-                typo = "".join(rng.choices("etaoins", k=3)) if rng.random() < 0.02 else ""
-                file.write(f"{raw}{typo}\t{gold}\n")
-            file.write("\n")
-    return sum(map(len, sentences))
-
-
-def time_model(data, sweep, scratch):
-    apart(train_english, data, sweep)
-    test, model, text = data / "en/test.norm", scratch / "model", scratch / "test.txt"
-    words = apart(write_inputs, test, scratch)
-    report("export", ["-m", "raysweep", "export", sweep, "--language", "en", "--to", model])
-    normalize, score = ["-m", "raysweep", "normalize", model], ["-m", "raysweep", "score"]
-    report("normalize, one line", [*normalize, scratch / "line.txt"])
-    report("normalize, English test as text", [*normalize, text], words)
-    for name, gold, count in [("English test", test, words), ("x100", scratch / "x100.norm", 100 * words)]:
-        report(f"normalize, {name} as .norm", [*normalize, gold, "-o", scratch / "pred.norm"], count)
-        report(f"score, {name}", [*score, gold, scratch / "pred.norm"], count)
-    report("Normalizer.words, English test at once", ["-c", AT_ONCE, model, text], words)
-    report("Normalizer.text, English test a sentence a call", ["-c", BY_SENTENCE, model, text], words)
+def time_scoring(data, scratch):
+    test, larger = data / "en/test.norm", scratch / "x100.norm"
+    larger.write_bytes(test.read_bytes() * 100)
+    for name, gold in [("English test", test), ("x100", larger)]:
+        report(f"score, {name}", ["-m", "raysweep", "score", gold, gold])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--sweep", type=Path, default=Path("outputs/benchmark-english"))
-    parser.add_argument("--only", choices=["load", "lists", "model"])
+    parser.add_argument("--only", choices=["load", "lists", "score"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if options.only in (None, "load"):
             time_loading(options.data, Path(scratch))
         if options.only in (None, "lists"):
             time_word_lists(Path(scratch))
-        if options.only in (None, "model"):
-            time_model(options.data, options.sweep, Path(scratch))
+        if options.only in (None, "score"):
+            time_scoring(options.data, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typing import Any
 from raysweep.data.corpus import Corpus, Language, Split
 from raysweep.data.folders import SPLITS
 from raysweep.data.formats.columns import ColumnNames
-from raysweep.data.loading import corpus_folder, read_releases
+from raysweep.data.loading import collector_paused, corpus_folder, read_releases
 from raysweep.data.paper import PUBLISHED
 from raysweep.data.sentence import all_pairs
 from raysweep.data.splits import Part, Release, require_training
@@ -21,6 +21,7 @@ from raysweep.trainers.lookup import lookup_table, score_table
 _LONG_WORDS_SHOWN = 3
 
 
+@collector_paused()
 def check(
     source: str | Path,
     languages: Sequence[str] | None = None,

@@ -1,5 +1,6 @@
 """From a name or a folder to a corpus."""
 
+import gc
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,6 +31,19 @@ class Releases(NamedTuple):
     notices: tuple[str, ...] = ()
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Reading makes millions of objects and no cycle, and searching them for one doubles its time."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
+
+
+@collector_paused()
 def load_corpus(
     source: str | Path,
     languages: Sequence[str] | None = None,

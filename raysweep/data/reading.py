@@ -93,6 +93,6 @@ def is_tokenized(path: Path) -> bool:
     with path.open("rb") as stream:
         start = next(read_pieces(stream, path), "")
     lines = islice(filter(str.strip, start.splitlines()), SAMPLE_ROWS)
-    rows = [line.strip(" ").split("\t") for line in lines]
-    pairs = [cells for cells in rows if len(cells) == 2]
+    rows = [line.strip(" ").rstrip("\t").split("\t") for line in lines]
+    pairs = [cells[:2] for cells in rows if len(cells) > 1]
     return 2 * len(pairs) > len(rows) and not any(map(mostly_phrases, zip(*pairs, strict=True)))

@@ -90,6 +90,7 @@ def test_memory_does_not_grow_with_the_input(name, start, unit, end, tmp_path, m
     ("content", "expected"),
     [
         ("ka\tnako\ntisuu\ttisu\n", True),
+        ("ka\tnako\t\ntisuu\ttisu\tN\n", True),
         ("c u soon\nok\n", False),
         ("1\tc u\n2\tr u ok\n", False),
         ("", False),

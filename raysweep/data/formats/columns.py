@@ -111,12 +111,12 @@ class ColumnFinder:
             raise self._lacks(missing, header, list(spare.values()), location)
         if spare and self.purpose == "predictions":
             found["gold"] = self._prediction(spare, location)
-        elif spare and self.purpose == "gold" and "gold" in found and "gold" not in self._chosen:
-            if _fold(gold := header[found["gold"]]) == self._chosen.get("pred"):
-                raise location.error(
-                    f"{gold!r} would be both the gold and the predictions. "
-                    f"Name the gold too, as in --columns gold={_example(spare[min(spare)])}."
-                )
+        usual_gold = header[found["gold"]] if "gold" in found and "gold" not in self._chosen else ""
+        if spare and self.purpose == "gold" and _fold(usual_gold) == self._chosen.get("pred"):
+            raise location.error(
+                f"{usual_gold!r} would be both the gold and the predictions. "
+                f"Name the gold too, as in --columns gold={_example(spare[min(spare)])}."
+            )
         return self.settle(found, list(spare.values()), location)
 
     def _find_roles(self, header: Sequence[str], location: Location) -> dict[str, int]:
