@@ -1,9 +1,11 @@
 """The part of `benchmarks.peer` that runs in yoyodyne's environment. Loading its batches is not timed."""
 
 import json
+import logging
 import statistics
 import sys
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ import torch
 from yoyodyne import data, models
 from yoyodyne.models import modules
 
-WARM_UP, STEPS = 2, 12
+WARM_UP, STEPS = 2, 8
 
 
 class Clock(lightning.Callback):
@@ -28,6 +30,8 @@ class Clock(lightning.Callback):
 
 
 def main(words: str, settings: dict[str, Any], precisions: list[str]) -> None:
+    logging.disable(logging.INFO)
+    warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     seconds = {}

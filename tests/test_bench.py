@@ -4,11 +4,13 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 
-from raysweep.bench import baselines
+from raysweep.bench import baselines, cases
 from raysweep.bench.job import Job
 from raysweep.bench.words import TWELVE, drawn_corpus
 from raysweep.engine import sizing
+from raysweep.engine.step import device_name
 from raysweep.study.settings import ModelSettings
 
 
@@ -23,6 +25,12 @@ def test_bench_times_the_engine_beside_plain_pytorch():
     assert found["device"]
     assert list(found["ms_per_model_step"]) == ["plain", "raysweep"]
     assert all(ms > 0 for ms in found["ms_per_model_step"].values())
+
+
+@pytest.mark.skipif(not cases.CASES["raysweep_avx2"].runs_on("cpu"), reason="needs a CPU with AVX-512")
+def test_an_avx2_case_runs_without_avx512():
+    case = cases.Case("which instructions", device_name, avx2_only=True)
+    assert case.seconds(torch.device("cpu")) == "CPU (AVX2)"
 
 
 def test_an_unknown_case_is_refused_with_the_list():

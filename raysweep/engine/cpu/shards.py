@@ -1,6 +1,6 @@
 """Deals a batch's words into shards, which cores can work on side by side."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,10 +33,9 @@ class Words:
     """The words of packed rows by length. Dealt in turn, they make shards that are equally hard."""
 
     def __init__(self, layout: Layout, fields: Array) -> None:
-        self._layout, self._rows = layout, Rows(*fields)
-        position, source_length, target = map(
-            np.asarray, (self._rows.position, self._rows.source_length, self._rows.target)
-        )
+        self._layout = layout
+        self._rows: Any = Rows(*fields)  # of arrays
+        position, source_length, target = self._rows.position, self._rows.source_length, self._rows.target
         starts = np.flatnonzero((position == 0) & (target != PAD))
         lengths = np.array([source_length[starts], np.add.reduceat(target != PAD, starts, dtype=np.intp)])
         order = np.lexsort(lengths)
@@ -48,9 +47,9 @@ class Words:
 
     def shard(self, index: int, shards: int) -> Shard:
         starts, lengths = self._starts[index::shards], self._lengths[:, index::shards]
-        source = self._side(np.asarray(self._rows.source), starts, lengths[0])
-        target = self._side(np.asarray(self._rows.previous), starts, lengths[1])
-        targets = np.asarray(self._rows.target)[target.origins]
+        source = self._side(self._rows.source, starts, lengths[0])
+        target = self._side(self._rows.previous, starts, lengths[1])
+        targets = self._rows.target[target.origins]
         targets[target.edges[-1] :] = PAD
         return Shard(source, target, targets, starts % TILE, int(np.square(lengths.max(0)).sum()))
 
@@ -58,8 +57,8 @@ class Words:
         layout, edges = self._layout, np.append(0, lengths.cumsum())
         origins = np.zeros(round_up(edges[-1], ROW_MULTIPLE), np.intp)
         origins[: edges[-1]] = np.arange(edges[-1]) + np.repeat(starts - edges[:-1], lengths)
-        languages = np.asarray(self._rows.language)[origins]
-        lines = [symbols[origins], layout.line("positions.weight") + np.asarray(self._rows.position)[origins]]
+        languages = self._rows.language[origins]
+        lines = [symbols[origins], layout.line("positions.weight") + self._rows.position[origins]]
         if layout.settings.language_tag:
             lines.append(layout.line("tags.weight") + languages)
         return Side(origins, edges, np.stack(lines, axis=1), languages)
