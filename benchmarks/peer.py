@@ -57,7 +57,13 @@ def main(words: Path, environment: Path = Path("outputs/yoyodyne")) -> None:
         same_words.write_text("".join("\t".join(split.pairs[i]) + "\n" for i in split.tokens), "utf-8")
         settings = {**model.model_dump(), "batch_size": job.trial().train.batch_size}
         script = Path(__file__).with_name("peer_step.py")
-        command = [environment / "bin" / "python", script, same_words, json.dumps(settings), *PRECISIONS]
+        command: list[str | Path] = [
+            environment / "bin" / "python",
+            script,
+            same_words,
+            json.dumps(settings),
+            *PRECISIONS,
+        ]
         output = subprocess.check_output(command, env=os.environ | {"WANDB_MODE": "disabled"})
     theirs = json.loads(output.splitlines()[-1])
     ours = product.engine(job)

@@ -27,7 +27,7 @@ from raysweep.study.trial import TRANSFORMER, Trial
 class Work(NamedTuple):
     """One model's steps, or its evaluations, in all."""
 
-    count: float
+    times: float
     rows: float  # that a block sees, if sources and targets are laid end to end
     packed_rows: float  # if each word takes the rows of its longer side
 
@@ -41,13 +41,13 @@ class Processor:
         blocks = (7 if model.adapter else 5) * model.layers + 2
         if sizing.worth_compiling(model):
             rows, scored, each_block, each_row = steps.rows, scoring.rows, 0.15e-3, 0.5e-6
-            busy = min(self.cores, sizing.training_shards(round(rows / steps.count)))
+            busy = min(self.cores, sizing.training_shards(round(rows / steps.times)))
         else:
             rows, scored, each_block, each_row = steps.packed_rows, scoring.packed_rows, 0.5e-3, 0.9e-6
             busy = 1
         training_rate, scoring_rate = (420e9, 200e9) if self.bf16 else (120e9, 120e9)
         products = 2 * weights * (3 * rows / training_rate + scored / scoring_rate)
-        rest = steps.count * (blocks * each_block + weights * 1e-9) + blocks * each_row * (rows + scored / 3)
+        rest = steps.times * (blocks * each_block + weights * 1e-9) + blocks * each_row * (rows + scored / 3)
         return (products + rest) / (1 + 0.75 * (busy - 1))
 
 
@@ -61,7 +61,7 @@ class Gpu:
         paper_steps = weights * (steps.packed_rows + scoring.packed_rows / 3) / _PAPER_STEP
         if unfit(model, self.capability):
             # However little there is to do, the host must launch it, as for plain PyTorch.
-            launching = steps.count * 17.3e-3 * model.layers / 3 / min(alike, sizing.GPU_SLOTS)
+            launching = steps.times * 17.3e-3 * model.layers / 3 / min(alike, sizing.GPU_SLOTS)
             return max(paper_steps * 2.5e-3, launching)
         # The line through the times of 8 and of 64 trials at once.
         each = 0.067e-3 + 0.256e-3 / min(alike, sizing.GPU_SLOTS)
@@ -137,7 +137,7 @@ class Estimator:
             6
             * sizing.multiplied_weights(trial.model, self._corpus.vocabulary)
             * steps.packed_rows
-            / steps.count
+            / steps.times
         )
 
     def _steps(self, trial: Trial) -> Work:

@@ -1,6 +1,6 @@
 """The model's forward and backward pass over one shard."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -85,7 +85,7 @@ class Pass:
         self._d_memory = take("d_memory", self._memory.rows, width)
         self._d_memory.array.fill(0)
         # In fp32, because it adds up hundreds of rows for a common character.
-        d_table = take("d_table", *self._table.shape, torch.float32)
+        d_table = take("d_table", len(self._table), width, torch.float32)
         d_table.array.fill(0)
         for tape, d_x, side in (
             (self._decoder, d_decoded, shard.target),
@@ -208,7 +208,7 @@ class Pass:
 
         return mixed, backward
 
-    def _linear(self, name: str, x: Matrix, buffer: object) -> Matrix:
+    def _linear(self, name: str, x: Matrix, buffer: Hashable) -> Matrix:
         """Without the bias, which the next kernel adds."""
         matrix = self._matrices[name]
         if AVX512 and not self._masks:
@@ -225,7 +225,7 @@ class Pass:
         d_hidden = self._buffers.take("d_hidden", hidden.rows, hidden.columns)
         return self._linear_backward(block.outer, hidden, d_out, grads, d_hidden, add=False)
 
-    def _own(self, block: Block, name: str) -> object:
+    def _own(self, block: Block, name: str) -> Hashable:
         """A buffer's name. With no backward pass to come, all blocks can share one."""
         return (name, block.index) if self._masks else name
 

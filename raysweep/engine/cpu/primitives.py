@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from raysweep.engine.cpu.jit import helper
+
+intrinsic: Any = extending.intrinsic  # its annotations count the first argument
 
 _FLOAT, _BITS, _HALF = ir.FloatType(), ir.IntType(32), ir.IntType(16)
 _FLAGS = ("reassoc", "contract", "nsz")

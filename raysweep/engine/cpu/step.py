@@ -80,11 +80,12 @@ class CpuStep:
         count = min(sizing.training_shards(words.rows), len(words))
         seeds = dropout.row_seeds(layout, torch.tensor(batch.key), len(cells) // TILE, self._noise)
         masks = Masks(seeds.flatten(1).numpy(), self._noise[TILE:].numpy(), layout.settings.dropout)
+        smoothing, weight = np.float32(batch.smoothing), np.float32(batch.loss_weight)
 
         def gradient(index: int) -> Array:
             shard = words.shard(index, count)
             forward = Pass(layout, self._exact[slot], self._rounded_parts, shard, masks, self._core.training)
-            losses = forward.backward(batch.smoothing, batch.loss_weight, self._gradient_parts(index))
+            losses = forward.backward(smoothing, weight, self._gradient_parts(index))
             return np.bincount(shard.target.origins // TILE, losses, len(cells) // TILE)
 
         losses = np.sum(self._each(gradient, count), axis=0)
