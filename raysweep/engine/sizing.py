@@ -1,7 +1,6 @@
 """A trial's size in weights, bytes and shards, for placement. Importing this does not import torch."""
 
 from functools import lru_cache
-from typing import Literal
 
 from raysweep.data.vocabulary import Vocabulary
 from raysweep.engine.layout import ATTENTION, Layout
@@ -16,10 +15,7 @@ GPU_LANES = 2
 MAX_SHARDS = 8  # of a step on a CPU; each has a gradient of its own
 SHARD_ROWS = 832  # each of a shard's products costs a call, so that halving this adds a tenth to a step
 
-_ROWS_PER_WORD = 5.75  # in MultiLexNorm's batches, once packed
 _LEAST_ROWS_RESERVED = 1024  # the fused step's
-# From `raysweep bench`: a fixed cost per step in seconds, and sustained FLOP/s.
-_RATES = {"cpu": (0.007, 50e9), "cuda": (0.0, 175e12)}
 
 _layout = lru_cache(maxsize=256)(Layout)
 
@@ -47,18 +43,6 @@ def training_shards(rows: int) -> int:
 def multiplied_weights(model: ModelSettings, vocabulary: Vocabulary) -> int:
     """All but the symbols' embeddings, which are only looked up."""
     return parameters(model, vocabulary) - len(vocabulary) * model.width
-
-
-def step_flops(trial: Trial, vocabulary: Vocabulary) -> float:
-    """Two operations a weight and row forward, and four backward. Looking up an embedding takes none."""
-    weights = parameters(trial.model, vocabulary) - len(vocabulary) * trial.model.width
-    return 6 * _ROWS_PER_WORD * trial.train.batch_size * weights
-
-
-def step_seconds(trial: Trial, vocabulary: Vocabulary, device: Literal["cpu", "cuda"]) -> float:
-    """Per CPU core or per H100."""
-    overhead, rate = _RATES[device]
-    return overhead + step_flops(trial, vocabulary) / rate
 
 
 def slot_bytes(trial: Trial, vocabulary: Vocabulary) -> int:
