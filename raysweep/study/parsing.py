@@ -35,7 +35,7 @@ class Unquoted(str):
         return str(self)
 
 
-class _Loader(yaml.SafeLoader):
+class _YamlLoader(yaml.SafeLoader):
     """Leaves scalars as text, for the schema to convert. YAML's own guesses turn Norwegian's `no` into
     false, `010` into 8 and `3e-4` into a string."""
 
@@ -96,7 +96,7 @@ def parse(text: str | bytes, where: str) -> Any:
     if len(text) > MAX_CHARACTERS:
         raise RaysweepError(f"{where} is not a search space, which has at most {MAX_CHARACTERS:,} bytes.")
     try:
-        return yaml.load(text, _Loader)
+        return yaml.load(text, _YamlLoader)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         line = f", line {mark.line + 1}" if mark and isinstance(text, bytes) else ""

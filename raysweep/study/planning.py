@@ -85,7 +85,7 @@ class Plan:
     def __repr__(self) -> str:
         arms = [arm.name for arm in self.arms[:5]] + ["…"] * (len(self.arms) > 5)
         trials, languages = len(self.expected), len(self.corpus.languages)
-        return f"<Plan {self.name}: {trials:,} trials on {languages} languages, arms {'; '.join(arms)}>"
+        return f"<Plan {self.name}: {trials:,} trial{'s' * (trials != 1)}, N = {languages}, arms {'; '.join(arms)}>"
 
 
 def _distinct(trials: Iterable[Trial]) -> tuple[Trial, ...]:

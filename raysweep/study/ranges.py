@@ -1,9 +1,9 @@
 """A range is a setting that is tuned: `{loguniform: [low, high]}` and its kin, under Tune's names."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import Field, TypeAdapter
 
 Range = dict[str, list[Any]]  # one kind, with its ends or its choices
 
@@ -47,8 +47,9 @@ def check_range(given: dict[str, Any], check: Callable[[Any], Any]) -> Range:
         return {kind: [check(value) for value in values]}
     if not (isinstance(values, list) and len(values) == 2):
         raise ValueError(f"{kind} takes two numbers in brackets, the lower first")
-    number = TypeAdapter(int if kind == "randint" else float, config=ConfigDict(allow_inf_nan=False))
-    low, high = map(number.validate_python, values)
+    number: Any = int if kind == "randint" else float
+    bounded = TypeAdapter(Annotated[number, Field(gt=-(2**63), lt=2**63)])
+    low, high = map(bounded.validate_python, values)
     if low >= high:
         raise ValueError(f"{kind} takes the lower number first, and {low} is not below {high}")
     if kind == "loguniform" and low <= 0:

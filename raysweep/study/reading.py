@@ -15,7 +15,6 @@ from raysweep.study.sections import SECTIONS
 from raysweep.study.space import DEFAULT_ARM, RIVAL_KEYS, SearchSpace, split_names
 
 SpaceSource = str | Path | Mapping[str, Any]
-Source = SpaceSource
 Overrides = Sequence[str] | Mapping[str, Any] | None
 
 NAMED_CORPORA = ("demo", "multilexnorm")

@@ -282,7 +282,7 @@ def test_sentence_boundaries_count_only_for_trainers_that_see_them(tmp_path):
 
 def test_a_plan_shows_in_one_line():
     planned = demo(k="all", seeds=[0], train={"max_steps": list(range(1, 200))})
-    assert repr(planned).startswith("<Plan sweep: 199 trials on 4 languages") and len(repr(planned)) < 200
+    assert repr(planned).startswith("<Plan sweep: 199 trials, N = 4") and len(repr(planned)) < 200
 
 
 def test_the_command_takes_a_task_and_columns_and_gives_notices(tmp_path):
