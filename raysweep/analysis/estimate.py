@@ -1,5 +1,6 @@
 """Estimates with Student-t uncertainty, and how independent ones combine."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +12,20 @@ Floats = NDArray[np.float64]
 Record = dict[str, Any]  # a part of summary.json
 
 ALPHA = 0.05
-ROUNDING = 1e-9  # an ERR difference below this is arithmetic, not evidence
+ROUNDING = 1e-9  # a difference of scores below this is arithmetic, not evidence
 
 
 class Unavailable(Exception):
     """The data cannot answer this question. The message is the reason, as the report gives it."""
+
+
+def attempt(record: Record, key: str, compute: Callable[[], Any], otherwise: Any = None) -> None:
+    """Sets `record[key]`. Where the data cannot give it, the reason goes under `unavailable`."""
+    try:
+        record[key] = compute()
+    except Unavailable as reason:
+        record[key] = otherwise
+        record.setdefault("unavailable", {})[key] = str(reason)
 
 
 @dataclass(frozen=True)
@@ -38,7 +48,10 @@ class Estimate:
         return _satterthwaite(self.value + other.value, self.variance + other.variance, instability)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return self + Estimate(-other.value, other.variance, other.df)
+        return self + other.times(-1)
+
+    def times(self, sign: int) -> "Estimate":
+        return Estimate(sign * self.value, self.variance, self.df)
 
     def mean(self) -> "Estimate":
         """The mean along the first axis, whose entries must be independent."""
@@ -61,6 +74,10 @@ class Estimate:
         low, high = self.interval()
         return {name: float(self.value), "low": float(low), "high": float(high)}
 
+    def tested(self, name: str) -> Record:
+        """The same, with its two-sided p."""
+        return self.record(name) | {"p": float(self.p_two_sided())}
+
     def _t(self) -> Floats:
         return self.value / np.maximum(np.sqrt(self.variance), ROUNDING)
 
@@ -76,14 +93,6 @@ def _satterthwaite(value: Floats, variance: Floats, instability: Floats) -> Esti
 def ratio(top: ArrayLike, bottom: ArrayLike) -> Floats:
     """`top / bottom`, and NaN where `bottom` is not positive."""
     return np.asarray(top) / np.where(np.asarray(bottom) > 0, bottom, np.nan)
-
-
-def benjamini_hochberg(p: Floats) -> Floats:
-    """q-values: calling those at or below a level keeps the false discovery rate at that level."""
-    order = np.argsort(p)[::-1]
-    q = np.empty_like(p)
-    q[order] = np.minimum.accumulate(p[order] * len(p) / np.arange(len(p), 0, -1))
-    return q
 
 
 def holm(p: Floats) -> Floats:

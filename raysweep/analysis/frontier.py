@@ -1,11 +1,14 @@
-"""Mean ERR against k, and the test of its decline. The run, not the row, is the independent unit."""
+"""The mean score against k, and the test of its decline. The run, not the row, is the independent unit."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from raysweep.analysis.estimate import ROUNDING, Estimate, Floats, Unavailable, ratio
+from raysweep.analysis.estimate import ROUNDING, Estimate, Floats, Record, Unavailable, ratio
+from raysweep.analysis.scale import Scale
 
 Ints = NDArray[np.int64]
 
@@ -13,9 +16,10 @@ Ints = NDArray[np.int64]
 class Frontier:
     """The frontiers of some languages. A cell is one language at one k; cell arrays are (k, language)."""
 
-    def __init__(self, k: Ints, scores: Floats):
+    def __init__(self, k: Ints, scores: Floats, scale: Scale):
         """`scores` is (run, language), with NaN where the run did not score the language."""
-        self.ks, self._level = np.unique(k, return_inverse=True)
+        self.scale = scale
+        self.ks, self._level, self.runs = np.unique(k, return_inverse=True, return_counts=True)
         self._present = ~np.isnan(scores)
         self.n = self._total(self._present)
         self.means = ratio(self._total(np.nan_to_num(scores)), self.n)
@@ -56,15 +60,59 @@ class Frontier:
         return complete[:third], complete[-third:]
 
     def decline(self) -> Estimate:
-        """The curse contrast for these languages. It is fixed in advance: choosing the peak would bias it."""
+        """How much worse high k is than low k. It is fixed in advance: choosing the peak would bias it."""
         low, high = self.thirds()
-        return self.aggregate[low].mean() - self.aggregate[high].mean()
+        return (self.aggregate[low].mean() - self.aggregate[high].mean()).times(self.scale.sign)
 
     def decline_in_general(self) -> Estimate:
         """The same contrast, with these languages taken as a sample of languages."""
         low, high = self.thirds()
         by_language = self.means[low].mean(0) - self.means[high].mean(0)
         return self.decline() + _over_languages(np.zeros(()), by_language)
+
+    def curse(self) -> Record:
+        low, high = self.thirds()
+        decline, in_general = self.decline(), self.decline_in_general()
+        return {
+            "low_k": self.ks[low],
+            "high_k": self.ks[high],
+            **decline.record("decline"),
+            "p": float(decline.p_above_zero()),
+            "in_general": in_general.record("decline") | {"p": float(in_general.p_above_zero())},
+        }
+
+    def points(self, languages: Sequence[str]) -> list[Record]:
+        """F(k), as summary.json has it."""
+        low, high = self.scale.limits(self.aggregate)
+        low_across, high_across = self.scale.limits(self.across_languages)
+        return [
+            {
+                "k": k,
+                self.scale.name: self.aggregate.value[level],
+                "low": low[level],
+                "high": high[level],
+                "low_across_languages": low_across[level],
+                "high_across_languages": high_across[level],
+                "runs": self.runs[level],
+                "borrowed_variance": self.borrowed[level].any(),
+                "missing_languages": list(compress(languages, self.n[level] == 0)),
+            }
+            for level, k in enumerate(self.ks)
+        ]
+
+    def points_of(self, column: int) -> list[Record]:
+        """One language's frontier, at the values of k where it has a result."""
+        low, high = self.scale.limits(self.cells[:, column])
+        return [
+            {
+                "k": self.ks[level],
+                self.scale.name: self.means[level, column],
+                "low": low[level],
+                "high": high[level],
+                "runs": int(self.n[level, column]),
+            }
+            for level in np.flatnonzero(self.n[:, column])
+        ]
 
     def _total(self, by_run: NDArray) -> Floats:
         total = np.zeros((len(self.ks), *by_run.shape[1:]))

@@ -1,16 +1,15 @@
 """Who helps or hurts whom: regression effects, exact Shapley values, and each language's best subset."""
 
 import numpy as np
-import pandas as pd
 from scipy.special import comb
+from scipy.stats import false_discovery_control
 
-from raysweep.analysis.arms import Arm
-from raysweep.analysis.estimate import Estimate, Floats, Record, Unavailable, benjamini_hochberg
-from raysweep.analysis.peak import peak_index
+from raysweep.analysis.arms import ArmResults
+from raysweep.analysis.estimate import Estimate, Record, Unavailable
 
 
-def partner_effects(arm: Arm) -> list[Record]:
-    """Each partner's effect on each target's test ERR at the same k, relative to the average partner."""
+def partner_effects(arm: ArmResults) -> list[Record]:
+    """Each partner's effect on each target's test score at the same k, relative to the average partner."""
     if len(arm.languages) < 3:
         raise Unavailable("it needs three languages, so that a target has two partners to compare")
     effects = []
@@ -26,11 +25,11 @@ def partner_effects(arm: Arm) -> list[Record]:
             effects.append(pair | {"effect": effect, "low": low, "high": high, "p": p})
     if not effects:
         raise Unavailable("too few different subsets between k = 1 and all languages were run")
-    q_values = benjamini_hochberg(np.array([effect["p"] for effect in effects]))
+    q_values = false_discovery_control([effect["p"] for effect in effects])
     return [effect | {"q": q} for effect, q in zip(effects, q_values, strict=True)]
 
 
-def _regress(arm: Arm, target: int) -> Estimate | None:
+def _regress(arm: ArmResults, target: int) -> Estimate | None:
     """Least squares on k dummies and row-centred partner indicators, with HC3 errors."""
     rows = ~np.isnan(arm.test[:, target]) & (arm.k > 1) & (arm.k < len(arm.languages))
     # The only run at its k is fitted by its own dummy, and says nothing about partners.
@@ -46,16 +45,16 @@ def _regress(arm: Arm, target: int) -> Estimate | None:
     leverage = (design * solver.T).sum(1)
     if round(leverage.sum()) < rank or leverage.max() > 1 - 1e-8:
         return None
-    err = arm.test[rows, target]
-    coefficients = solver @ err
-    variance = solver**2 @ ((err - design @ coefficients) / (1 - leverage)) ** 2
-    return Estimate.of(coefficients, variance, len(err) - rank)[: partners.shape[1]]
+    scores = arm.test[rows, target]
+    coefficients = solver @ scores
+    variance = solver**2 @ ((scores - design @ coefficients) / (1 - leverage)) ** 2
+    return Estimate.of(coefficients, variance, len(scores) - rank)[: partners.shape[1]]
 
 
-def shapley_values(arm: Arm) -> list[Record]:
+def shapley_values(arm: ArmResults) -> list[Record]:
     """Each partner's share of what a target gains or loses between training alone and with all."""
     players = len(arm.languages) - 1
-    first, means = _by_subset(arm, arm.test)
+    first, means = arm.by_subset(arm.test)
     values = []
     for column, target in enumerate(arm.languages):
         known = ~np.isnan(means[:, column])
@@ -74,29 +73,22 @@ def shapley_values(arm: Arm) -> list[Record]:
     return values
 
 
-def best_subsets(arm: Arm) -> dict[str, Record]:
-    """Each language's best measured subset. Choosing on dev keeps its test ERR free of the choice."""
-    first, dev = _by_subset(arm, arm.dev)
-    _, test = _by_subset(arm, arm.test)
+def best_subsets(arm: ArmResults) -> dict[str, Record]:
+    """Each language's subset with the best mean dev score, luck included."""
+    first, dev = arm.by_subset(arm.dev)
+    _, test = arm.by_subset(arm.test)
     subsets = arm.runs["subset"].to_numpy()
     dev[np.isnan(test)] = np.nan
     best = {}
     for column, language in enumerate(arm.languages):
         if np.isnan(dev[:, column]).all():
             continue
-        row = peak_index(dev[:, column])
+        row = arm.scale.best(dev[:, column])
         subset = subsets[first[row]]
         best[language] = {
             "subset": subset.split("+"),
             "runs": np.count_nonzero(subsets == subset),
-            "dev_err": dev[row, column],
-            "test_err": test[row, column],
+            f"dev_{arm.scale.name}": dev[row, column],
+            f"test_{arm.scale.name}": test[row, column],
         }
     return best
-
-
-def _by_subset(arm: Arm, scores: Floats) -> tuple[np.ndarray, Floats]:
-    """Each distinct subset's first run and its mean scores, smaller subsets first."""
-    keys = [arm.runs["k"], arm.runs["subset"]]
-    first = pd.Series(np.arange(len(scores))).groupby(keys, observed=True).first()
-    return first.to_numpy(), pd.DataFrame(scores).groupby(keys, observed=True).mean().to_numpy(copy=True)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raysweep.analysis.arms import Arm
+from raysweep.analysis.arms import ArmResults
 from raysweep.analysis.controls import changes
-from raysweep.analysis.describe import Context, describe_languages, describe_together, err_at
+from raysweep.analysis.describe import LanguageFacts, describe_languages, describe_together, score_at
 from raysweep.analysis.estimate import Record, Unavailable, ratio
 from raysweep.data.codes import canonical_code
 from raysweep.data.paper import PUBLISHED as SIZES
@@ -53,26 +53,30 @@ GROWING = {
 FIXED = {"relative_drop": 0.52, "mean_best_k": 2.1}
 
 
-def beside_published(arms: Sequence[Arm], described: Mapping[str, Record], context: Context) -> Record:
+def beside_published(
+    arms: Sequence[ArmResults], described: Mapping[str, Record], facts: LanguageFacts
+) -> Record:
     """Measured as the paper does: over its ten languages, up to k = 12, with k* chosen on test."""
-    arms = [arm for arm in arms if arm.k.min() <= LARGEST_K]
+    if not arms[0].scale.reduction:
+        raise Unavailable("the paper's values are for the ERR of lexical normalization")
+    arms = [arm for arm in arms if arm.k.min() <= LARGEST_K and len(set(arm.k)) > 1]
     growing = next((arm for arm in arms if not _has_budget(arm)), None)
     if growing is None:
-        raise Unavailable("the paper's values are for training data that grows with k, and no arm has that")
+        raise Unavailable("the paper varies k, with training data that grows with it, and no arm does that")
     ours = {canonical_code(language): language for language in growing.scored}
-    if not all(code in ours and _paper_sized(code, context.data[ours[code]]) for code in TEN):
+    if not all(code in ours and _paper_sized(code, facts.data[ours[code]]) for code in TEN):
         raise Unavailable("these results do not cover the paper's ten MultiLexNorm languages")
 
     ten = [ours[code] for code in TEN]
     record: Record = {
         "languages": ten,
-        "growing": _side_by_side(growing, ten, GROWING, context),
+        "growing": _side_by_side(growing, ten, GROWING, facts),
         "fixed": None,
     }
     for arm in arms:
         budget_only = _has_budget(arm) and set(changes(arm, growing)) <= {"budget"}
         if budget_only and arm.k.max() > 1 and set(ten) <= set(arm.scored):
-            record["fixed"] = _side_by_side(arm, ten, FIXED, context)
+            record["fixed"] = _side_by_side(arm, ten, FIXED, facts)
             break
     record["by_language"] = {
         ours[code]: {
@@ -85,7 +89,7 @@ def beside_published(arms: Sequence[Arm], described: Mapping[str, Record], conte
     return record
 
 
-def _has_budget(arm: Arm) -> bool:
+def _has_budget(arm: ArmResults) -> bool:
     """Where a table states no budgets, the arm's name is all there is to go by."""
     return bool(arm.settings.get("budget", arm.name.lower() == "fixed"))
 
@@ -96,14 +100,14 @@ def _paper_sized(code: str, language: Record) -> bool:
     return size is None or 0.7 < size / SIZES[code].train_tokens < 1.1
 
 
-def _side_by_side(arm: Arm, ten: Sequence[str], theirs: Record, context: Context) -> Record:
+def _side_by_side(arm: ArmResults, ten: Sequence[str], theirs: Record, facts: LanguageFacts) -> Record:
     arm = arm.select(arm.k <= LARGEST_K)
     described = describe_languages(replace(arm, dev=np.full_like(arm.dev, np.nan)))
-    together = describe_together(arm, {code: described[code] for code in ten if code in arm.scored}, context)
+    together = describe_together(arm, {code: described[code] for code in ten if code in arm.scored}, facts)
     peak = together["peak"] or {"k": None, "err": np.nan}
-    twelve = err_at(together["frontier"], LARGEST_K)
+    twelve = score_at(together["frontier"], LARGEST_K, "err")
     ours = {
-        "err_alone": err_at(together["frontier"], 1),
+        "err_alone": score_at(together["frontier"], 1, "err"),
         "peak_k": peak["k"],
         "err_peak": peak["err"],
         "err_twelve": twelve,
@@ -117,4 +121,5 @@ def _side_by_side(arm: Arm, ten: Sequence[str], theirs: Record, context: Context
 def _language(described: Record) -> Record:
     frontier = [point for point in described["frontier"] if point["k"] <= LARGEST_K]
     peak: Record = max(frontier, key=lambda point: point["err"], default={"k": None, "err": None})
-    return Published(peak["k"], err_at(frontier, 1), peak["err"], err_at(frontier, LARGEST_K))._asdict()
+    alone, twelve = (score_at(frontier, k, "err") for k in (1, LARGEST_K))
+    return Published(peak["k"], alone, peak["err"], twelve)._asdict()

@@ -1,133 +1,232 @@
-"""Reads a results table from any trainer, as programs and spreadsheets save it."""
+"""Reads a results table from any trainer, and refuses one whose rows could be misread."""
 
-import csv
 import io
 import re
 import unicodedata
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from raysweep.analysis import cells
 from raysweep.analysis.arms import RUN, SETTINGS
+from raysweep.analysis.diagnosis import MISTAKE_COLUMNS
+from raysweep.analysis.scale import METRICS, Scale
+from raysweep.data.formats.delimited import read_delimited
 from raysweep.errors import RaysweepError
+from raysweep.store.table import COLUMNS
 
-REQUIRED = ("subset", "language", "test_err")
-LABELS = ("arm", "subset", "language", "seed", "repeat", "trial", "test_source")
-SCORES = ("test_err", "dev_err")
-COUNTS = ("k", "best_step", "steps", "step_cap", "train_tokens", "test_tokens", "test_changed")
-KNOWN = (*LABELS, *SCORES, *COUNTS, *SETTINGS)
-BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"}  # only where a number belongs
-REPEATS_GUESSED = "repeats_guessed"  # in `attrs`: equal rows were taken for further runs
-HEADER_WITHIN = 20  # lines, so that a title may stand above it
+_COUNTS = (
+    *("k", "best_step", "steps", "step_cap", "train_tokens"),
+    *("dev_tokens", "dev_changed", "test_tokens", "test_changed", *MISTAKE_COLUMNS),
+)
+_READERS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(("arm", "language", "trial"), cells.label),
+    **dict.fromkeys(("target", "task", "trainer", "device", "precision"), cells.optional_label),
+    **dict.fromkeys(("seed", "repeat"), cells.identifier),
+    **dict.fromkeys(("trained", "tuning"), cells.truth),
+    "subset": cells.subset,
+    "test_source": cells.test_source,
+    "own": cells.own_settings,
+}
+_UNNAMED = re.compile(r"|unnamed:_\d+")  # the index that pandas writes
+_NEARLY_ALL = 0.9  # a factor's runs may have holes
+_FEW_VALUES = 8
 
 
-def parse_table(data: bytes, name: str) -> pd.DataFrame:
+class ResultsTable(NamedTuple):
+    rows: pd.DataFrame
+    scale: Scale
+    unused: tuple[str, ...] = ()  # columns
+    repeats_guessed: bool = False  # equal rows were taken for further runs
+
+
+def parse_table(
+    data: bytes, name: str, metric: str | None = None, lower_is_better: bool | None = None
+) -> ResultsTable:
     """The checked results in the bytes of a CSV, TSV or Parquet file."""
-    if data.startswith(b"PAR1"):
-        try:
-            return check_frame(pd.read_parquet(io.BytesIO(data)), name)
-        except (pa.ArrowException, OSError) as error:
-            raise RaysweepError(f"{name} is a damaged Parquet file: {error}") from None
+    if not data.startswith(b"PAR1"):
+        return _check(_read_text(data, name), name, "line", metric, lower_is_better)
     try:
-        return _check(_read_csv(data.decode("utf-8-sig"), name), f"{name}, line")
-    except UnicodeDecodeError:
-        raise RaysweepError(f"{name} is neither Parquet nor UTF-8 text: save it as 'CSV UTF-8'") from None
-    except csv.Error as error:
-        raise RaysweepError(f"{name} is not valid CSV ({error}): look for a stray quote") from None
+        frame = pd.read_parquet(io.BytesIO(data))
+    except (pa.ArrowException, OSError) as error:
+        raise RaysweepError(f"{name} is a damaged Parquet file: {error}") from None
+    return check_frame(frame, name, metric, lower_is_better)
 
 
-def check_frame(frame: pd.DataFrame, name: str) -> pd.DataFrame:
+def check_frame(
+    frame: pd.DataFrame, name: str, metric: str | None = None, lower_is_better: bool | None = None
+) -> ResultsTable:
     frame = frame.reset_index(drop=not any(frame.index.names))
     frame = frame.set_axis([_heading(str(column)) for column in frame.columns], axis=1)
-    if not set(REQUIRED) <= set(frame.columns):
-        raise _lacks_columns(name, list(frame.columns))
-    return _check(frame.set_axis(range(1, len(frame) + 1)).dropna(how="all"), f"{name}, row")
+    frame = frame.set_axis(range(1, len(frame) + 1)).dropna(how="all")
+    return _check(frame, name, "row", metric, lower_is_better)
+
+
+def choose_scale(columns: pd.Index, name: str, metric: str | None, lower_is_better: bool | None) -> Scale:
+    """By default the first of the tasks' metrics that has a column."""
+    measured = [column.removeprefix("test_") for column in columns if column.startswith("test_")]
+    measured = [each for each in measured if each in METRICS or f"test_{each}" not in COLUMNS]
+    if metric is None:
+        metric = next((each for each in METRICS if each in measured), next(iter(METRICS)))
+    scale = Scale.named(_heading(metric).removeprefix("test_"), lower_is_better)
+    required = ["subset", "language", f"test_{scale.name}"]
+    if missing := [column for column in required if column not in columns]:
+        other = f". For test_{measured[0]}, give --metric {measured[0]}" if measured else ""
+        raise RaysweepError(
+            f"{name} has no column {', '.join(missing)}: a table needs a header with {', '.join(required)}"
+            + other * (scale.name not in measured)
+        )
+    return scale
 
 
 def _heading(text: str) -> str:
     return re.sub(r"[\s_-]+", "_", text.strip().lower())
 
 
-def _lacks_columns(name: str, found: list[str]) -> RaysweepError:
-    missing = ", ".join(column for column in REQUIRED if column not in found)
-    return RaysweepError(f"{name} has no column {missing}: a table needs a header with {', '.join(REQUIRED)}")
+def _read_text(data: bytes, name: str) -> pd.DataFrame:
+    """The cells as text, indexed by line number."""
 
+    def known(cell: str) -> bool:
+        return _heading(cell) in COLUMNS or bool(re.fullmatch(r"(dev|test)_\w+", _heading(cell)))
 
-def _read_csv(text: str, name: str) -> pd.DataFrame:
-    """The cells as text, indexed by line number. The header's line shows the delimiter."""
-    lines = io.StringIO(text, newline="").readlines()
-    headers = [
-        ([_heading(cell) for cell in next(csv.reader([line], delimiter=delimiter), [])], start, delimiter)
-        for start, line in enumerate(lines[:HEADER_WITHIN] or [""], 1)
-        for delimiter in ",;\t|"
-    ]
-    header, start, delimiter = max(headers, key=lambda found: len(set(found[0]) & set(REQUIRED)))
-    if not set(REQUIRED) <= set(header):
-        raise _lacks_columns(name, header)
-
-    width = max(index for index, heading in enumerate(header, 1) if heading)
+    table = read_delimited(io.BytesIO(data), name, known)
+    header = [_heading(cell) for cell in table.names]
+    if not {"subset", "language"} <= set(header):
+        return pd.DataFrame(columns=header)
     language = header.index("language")
-    # Strict, or a quote that is never closed would swallow the rest of the file.
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows = {}
-    for cells in reader:
-        line = start + reader.line_num
-        if "".join(cells[width:]).strip():
-            raise RaysweepError(
-                f"{name}, line {line}: there are {len(cells)} cells under a header of {width}. "
-                f"A cell that holds {delimiter!r} must be quoted"
-            )
-        cells = cells[:width] + [""] * (width - len(cells))
-        if "".join(cells).strip() and cells[language].strip().lower() != "language":  # joined files repeat it
-            rows[line] = cells
-    return pd.DataFrame(list(rows.values()), list(rows), header[:width], dtype=object)
+    # Joined files repeat the header.
+    rows = {line: row for line, row in table.rows if any(row) and row[language].lower() != "language"}
+    return pd.DataFrame(list(rows.values()), list(rows), header, dtype=object)
 
 
-def _check(raw: pd.DataFrame, where: str) -> pd.DataFrame:
-    raw = raw.loc[:, raw.columns.isin(KNOWN)]
-    if raw.columns.has_duplicates:
-        twice = raw.columns[raw.columns.duplicated()][0]
-        raise RaysweepError(f"{where.rpartition(',')[0]} has two columns named {twice}: remove one")
-    commas = any("," in cell for cell in raw["test_err"].tolist() if isinstance(cell, str))
-    decimal = "," if commas else "."
-
-    table = pd.DataFrame(index=raw.index)
-    for column in raw.columns:
-        table[column] = _convert(raw[column], _converter(column, decimal), where)
+def _check(
+    raw: pd.DataFrame, name: str, unit: str, metric: str | None, lower_is_better: bool | None
+) -> ResultsTable:
+    where = f"{name}, {unit}"
+    scale = choose_scale(raw.columns, name, metric, lower_is_better)
+    table = _convert(raw, scale, name, where)
+    table = table[~table["tuning"].astype(bool)] if "tuning" in table else table
+    table = table.assign(arm=table.get("arm", "default"), seed=table.get("seed", "0"))
 
     def refuse(wrong: Any, problem: str) -> None:
         if np.any(wrong):
             row = table[np.asarray(wrong)].iloc[0]
             raise RaysweepError(f"{where} {row.name}: {problem.format_map(row.to_dict())}")
 
-    subsets = table["subset"].tolist()
-    members = {subset: set(subset.split("+")) for subset in set(subsets)}
-    refuse(
-        [
-            code not in members[subset]
-            for code, subset in zip(table["language"].tolist(), subsets, strict=True)
-        ],
-        "the language {language!r} is not in its subset {subset!r}, which must be codes joined by '+'",
-    )
-    if "k" in table:
-        wrong_k = table["k"].notna() & (table["k"] != [len(members[subset]) for subset in subsets])
-        refuse(wrong_k, "k is {k:g}, which is not the number of languages in {subset!r}")
-
-    table = table.assign(arm=table.get("arm", "default"), seed=table.get("seed", "0"))
     for column in ("arm", "language"):
         _refuse_lookalikes(table[column], where)
+    unused = [
+        (heading, raw.iloc[:, index].loc[table.index])
+        for index, heading in enumerate(raw.columns)
+        if heading not in table and heading not in COLUMNS
+    ]
+    for heading, values in unused:
+        _refuse_factor(values.astype(str), table, f"{name}: the column {heading!r}")
+    guessed = "repeat" not in table and "trial" not in table
     if "repeat" not in table:
         table["repeat"] = _number_repeats(table)
-        table.attrs[REPEATS_GUESSED] = "trial" not in table and bool(table["repeat"].any())
+    _check_subsets(table, refuse)
     refuse(
         table.duplicated(["arm", *RUN, "language"]),
         "a second result for {language} in the same run of {subset}: delete it, or tell the runs apart "
         "in the column 'arm', 'seed' or 'repeat'",
     )
-    return table
+    if "target" not in table:
+        table["target"] = table["arm"].map(_common_languages(table))
+    return ResultsTable(
+        table,
+        scale.fitted_to(table.filter([f"dev_{scale.name}", f"test_{scale.name}"])),
+        tuple(dict.fromkeys(heading for heading, _ in unused if not _UNNAMED.fullmatch(heading))),
+        guessed and bool(table["repeat"].any()),
+    )
+
+
+def _convert(raw: pd.DataFrame, scale: Scale, name: str, where: str) -> pd.DataFrame:
+    scores = (f"test_{scale.name}", f"dev_{scale.name}")
+    raw = raw.loc[:, raw.columns.isin([*_READERS, *scores, *_COUNTS, *SETTINGS])]
+    if raw.columns.has_duplicates:
+        raise RaysweepError(
+            f"{name} has two columns named {raw.columns[raw.columns.duplicated()][0]}: remove one"
+        )
+    decimal = "," if any("," in cell for cell in raw[scores[0]].tolist() if isinstance(cell, str)) else "."
+    readers: dict[str, Callable[[str], Any]] = {
+        **dict.fromkeys(SETTINGS, partial(cells.setting, decimal=decimal)),
+        **dict.fromkeys(_COUNTS, partial(cells.count, decimal=decimal)),
+        **dict.fromkeys(scores, cells.reduction if scale.reduction else cells.score),
+        **_READERS,
+    }
+    return pd.DataFrame(
+        {column: cells.convert(raw[column], readers[column], where) for column in raw.columns}
+    )
+
+
+def _check_subsets(table: pd.DataFrame, refuse: Callable[[Any, str], None]) -> None:
+    """Holds the other columns against the subset, and fills in `trained`."""
+    members = {subset: set(subset.split("+")) for subset in table["subset"].unique()}
+    sets = [members[subset] for subset in table["subset"].tolist()]
+    k = np.array([len(each) for each in sets], int)
+
+    def in_subset(column: str) -> np.ndarray:
+        return np.array([code in each for code, each in zip(table[column].tolist(), sets, strict=True)], bool)
+
+    inside = in_subset("language")
+    if "trained" in table:
+        zero_shot = ~table["trained"].astype(bool)
+        refuse(zero_shot & inside, "trained is false, but {language!r} is in the subset {subset!r}")
+    else:
+        # A slip in a code or in the subset leaves one of the run's own languages without a row.
+        own_rows = table.assign(own=inside).groupby(["arm", *RUN])["own"].transform("sum")
+        zero_shot = own_rows >= k
+    refuse(
+        ~inside & ~zero_shot,
+        "the language {language!r} is not in its subset {subset!r}, which must be codes joined by '+'. "
+        "If this is a zero-shot score, add a column 'trained' that is false there",
+    )
+    table["trained"] = inside
+    if "k" in table:
+        refuse(
+            table["k"].notna() & (table["k"] != k),
+            "k is {k:g}, which is not the number of languages in {subset!r}",
+        )
+    if "target" in table:
+        refuse(
+            table["target"].notna() & ~in_subset("target"),
+            "the target {target!r} is not in the subset {subset!r}",
+        )
+
+
+def _common_languages(table: pd.DataFrame) -> dict[Any, str]:
+    """For each arm, the one language that all its subsets hold, if it was trained with and without others."""
+    targets = {}
+    for arm, subsets in table.groupby("arm")["subset"].unique().items():
+        common = set.intersection(*(set(subset.split("+")) for subset in subsets))
+        if len(subsets) > 1 and common & set(subsets):
+            (targets[arm],) = common
+    return targets
+
+
+def _refuse_factor(values: pd.Series, table: pd.DataFrame, column: str) -> None:
+    """Pooling runs across a column whose same few values recur for every subset would hide its effect."""
+    for _, rows in table.filter(["arm", *RUN, "language"]).assign(value=values).groupby("arm"):
+        levels = rows["value"].drop_duplicates()
+        by_cell = rows.groupby(["subset", "language"])["value"].agg(["size", "nunique"])
+        roomy = by_cell[by_cell["size"] >= max(len(levels), 2)]
+        if len(levels) < 2 or len(roomy) < 2:
+            continue
+        recurs = (roomy["nunique"] == len(levels)).mean() >= _NEARLY_ALL
+        # With many holes, a factor still shows by telling apart rows that are otherwise alike.
+        tells_apart = rows.drop(columns="value").duplicated().any() and not rows.duplicated().any()
+        if recurs or (tells_apart and len(levels) <= _FEW_VALUES):
+            shown = ", ".join(map(repr, levels[:3])) + (", ..." if len(levels) > 3 else "")
+            raise RaysweepError(
+                f"{column} has the same values for every subset ({shown}), so its runs cannot be pooled "
+                "blindly. Call it 'arm' if they are settings to compare, or 'repeat' if they are repeats "
+                "of one setting. If there is such a column already, join the two"
+            )
 
 
 def _refuse_lookalikes(names: pd.Series, where: str) -> None:
@@ -147,95 +246,3 @@ def _number_repeats(table: pd.DataFrame) -> pd.Series:
     if "trial" in table:
         return table.groupby(["arm", "subset", "seed"])["trial"].rank(method="dense").astype(int) - 1
     return table.groupby(["arm", "subset", "seed", "language"]).cumcount()
-
-
-def _convert(cells: pd.Series, convert: Callable[[str], Any], where: str) -> pd.Series:
-    """Converts each distinct cell once."""
-    if len(cells) and isinstance(cells.iloc[0], list | tuple | np.ndarray):
-        cells = cells.map(lambda codes: "+".join(map(str, codes)))
-    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-    values = []
-    for code, cell in enumerate(distinct.tolist()):
-        text = "" if pd.isna(cell) else unicodedata.normalize("NFC", str(cell).strip())
-        try:
-            values.append(convert(text))
-        except ValueError as error:
-            line = cells.index[codes == code][0]
-            raise RaysweepError(f"{where} {line}: {cells.name} is {text!r}, {error}") from None
-    return pd.Series(values).take(codes).set_axis(cells.index)
-
-
-def _converter(column: str, decimal: str) -> Callable[[str], Any]:
-    if column in SCORES:
-        return _score
-    if column in COUNTS:
-        return lambda text: _count(text, decimal)
-    if column in SETTINGS:
-        return lambda text: _setting(text, decimal)
-    return {"subset": _subset, "seed": _id, "repeat": _id, "test_source": _test_source}.get(column, _label)
-
-
-def _label(text: str) -> str:
-    if not text:
-        raise ValueError("but every row needs one")
-    return text
-
-
-def _id(text: str) -> str:
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", _label(text))
-
-
-def _test_source(text: str) -> str:
-    source = re.sub(r"^held[ _]?out$", "held-out", text.lower())
-    if source not in ("official", "held-out", ""):
-        raise ValueError("but must be 'official' or 'held-out'")
-    return source
-
-
-def _subset(text: str) -> str:
-    codes = sorted(code.strip() for code in _label(text).split("+"))
-    if "" in codes or len(set(codes)) < len(codes):
-        raise ValueError("but must be different language codes joined by '+'")
-    return "+".join(codes)
-
-
-def _number(text: str) -> float:
-    if text.lower() in BLANK:
-        return np.nan
-    try:
-        value = float(text.replace("−", "-").replace(",", "."))
-    except ValueError:
-        value = np.inf
-    if not abs(value) < 1e15:
-        raise ValueError("which is not a number")
-    return value
-
-
-def _score(text: str) -> float:
-    value = _number(text.removesuffix("%").strip()) / (100 if text.endswith("%") else 1)
-    if value > 1 + 1e-6:
-        raise ValueError("but ERR is a fraction, at most 1: divide percentages by 100")
-    return value
-
-
-def _ungrouped(text: str, decimal: str) -> str:
-    """Without thousands separators, which are any mark but the one that the table's ERRs use for decimals."""
-    marks = "[" + r".,'’\s".replace(decimal, "") + "]"
-    grouped = re.fullmatch(rf"[1-9]\d{{0,2}}({marks}\d{{3}})+([.,]0+)?", text)
-    return re.sub(marks, "", text) if grouped else text
-
-
-def _count(text: str, decimal: str) -> float:
-    value = _number(_ungrouped(text, decimal))
-    if value < 0 or value % 1 > 0:
-        raise ValueError("which is not a whole number")
-    return value
-
-
-def _setting(text: str, decimal: str) -> Any:
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    try:
-        return _number(_ungrouped(text, decimal))
-    except ValueError:
-        return text

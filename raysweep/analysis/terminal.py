@@ -7,13 +7,17 @@ from rich.text import Text
 
 from raysweep.analysis.estimate import Record
 from raysweep.analysis.report import tables
-from raysweep.analysis.report.words import printable
+from raysweep.analysis.report.words import has_one_k
+from raysweep.notices import printable
 
 WITH_EVIDENCE = 2  # the first findings; the others are headlines only
 
 
 def print_summary(summary: Record, console: Console | None = None) -> None:
-    """The frontier and the findings. Names from users' files are printed as text, never as markup."""
+    """The frontier, or with one k each language's score, and the findings.
+
+    Names from users' files are printed as text, never as markup.
+    """
     console = console or Console()
 
     def text(words: str, style: str = "") -> Text:
@@ -21,13 +25,13 @@ def print_summary(summary: Record, console: Console | None = None) -> None:
             words = words.translate(str.maketrans("−–“”", '--""'))
         return Text(printable(words).encode(console.encoding, "replace").decode(console.encoding), style)
 
-    frontier = tables.frontier(summary, brief=True)
+    frontier = tables.scores(summary) if has_one_k(summary) else tables.frontier(summary, brief=True)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for column in frontier.columns:
         table.add_column(text(column.title), justify="right", overflow="fold")
     for row in frontier.cells():
         table.add_row(*map(text, row))
-    console.print(text(frontier.caption.partition(". ")[0] + ":"))
+    console.print(text(frontier.caption.partition(". ")[0].rstrip(". ") + ":"))
     console.print(table)
 
     bullets = Table.grid(padding=(0, 1))

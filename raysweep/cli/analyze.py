@@ -31,12 +31,30 @@ def analyze(
         str | None,
         typer.Option(metavar="NAME", help="The arm that others are compared with. Default: the first."),
     ] = None,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="CODE", help="Follow this language alone, and say what to train for it."),
+    ] = None,
+    metric: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Read the columns test_NAME and dev_NAME. Default: the task's own."
+        ),
+    ] = None,
+    lower_is_better: Annotated[
+        bool | None,
+        typer.Option(
+            "--lower-is-better/--higher-is-better",
+            help="Which way the metric goes. err, wer and accuracy need neither.",
+            show_default=False,
+        ),
+    ] = None,
     exclude: Annotated[
         list[str] | None,
         typer.Option(
             metavar="CODES",
             help="Languages to leave out of averages, such as es,it, or none. "
-            "Default: those below zero at every k.",
+            "Default: those whose ERR is below zero at every k.",
         ),
     ] = None,
     uriel: Annotated[
@@ -50,7 +68,7 @@ def analyze(
     ] = Band.runs,
     as_json: AsJson = False,
 ) -> None:
-    """Write the report: frontiers, tests, partners, causes and typology."""
+    """Write the report: frontiers, tests, what to train, partners, causes and typology."""
     from raysweep import analysis
     from raysweep.analysis.terminal import print_summary
 
@@ -58,6 +76,9 @@ def analyze(
         source,
         output,
         arm=arm,
+        target=target,
+        metric=metric,
+        lower_is_better=lower_is_better,
         exclude=None if exclude is None else [code for code in _items(exclude) if code != "none"],
         uriel=dict(map(_stand_in, _items(uriel or []))),
         band=band.value,

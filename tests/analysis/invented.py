@@ -3,14 +3,18 @@
 import numpy as np
 import pandas as pd
 
+from raysweep.analysis.arms import split_arms
+from raysweep.analysis.scale import Scale
 from raysweep.data import sampling
-from raysweep.scoring import Counts
+from raysweep.scoring import Counts, Errors, Mistakes
 from raysweep.store import Store
-from raysweep.store.records import Result
+from raysweep.store.records import Evaluation, Result
 from raysweep.study.design import draw_subsets
 from raysweep.study.planning import plan
+from raysweep.tuning.searchers import start_planner
 
 TWELVE = ["da", "de", "en", "es", "hr", "iden", "it", "nl", "sl", "sr", "tr", "trde"]
+ERR = Scale.named("err")
 
 
 def design(n=12, seeds=3, repeats=4, ks=None, per_k=None):
@@ -55,39 +59,91 @@ def table(n=4, seeds=3, slope=0.03, seed=0, ks=None, per_k=None, **columns):
     return as_table(runs, members, scores, dev_err=scores + rng.normal(0, 0.01, scores.shape), **columns)
 
 
-def sweep(folder, space, keep=lambda trial: True, **options):
-    """A real plan and corpus with invented scores: a tag softens the decline, and a budget lowers all."""
+def arm(rows, scale=ERR):
+    (only,) = split_arms(rows, scale)
+    return only
+
+
+def around(target, n=6, seeds=3):
+    """A target's design: it is in every subset, and its partners are balanced."""
+    runs, partners = design(n - 1, seeds, repeats=1)
+    runs += [(seed, 0) for seed in range(seeds)]
+    partners = np.vstack([partners, np.zeros((seeds, n - 1), bool)])
+    return runs, np.insert(partners, target, True, axis=1)
+
+
+def mirrored(rows):
+    """The same results as an error rate."""
+    return rows.assign(test_wer=1 - rows["test_err"], dev_wer=1 - rows["dev_err"]).drop(
+        columns=["test_err", "dev_err"]
+    )
+
+
+def falling(trial, code):
+    """A tag softens the decline, a budget lowers all, and a language outside the subset gains from k."""
+    if code not in trial.subset:
+        return 0.04 * trial.k
+    share = 0.55 - (0.008 if trial.model.language_tag else 0.03) * (trial.k - 1)
+    return share - 0.03 * np.log2(20_000 * trial.k / trial.budget) if trial.budget else share
+
+
+def sweep(folder, space, keep=lambda trial: True, truth=falling, old=False, **options):
+    """A real plan and corpus with invented results, in which `truth` of the needed edits are made.
+
+    Searches run to their end. `old` results have no errors by kind, as those of format 1.
+    """
     planned, store = plan(space, **options), Store(folder)
     sizes = {}
     for code, language in planned.corpus.languages.items():
         for name, split in (("dev", language.dev), ("test", sampling.test_split(language, None))):
-            sizes[code, name] = len(split), int(split.counts[[a != b for a, b in split.pairs]].sum())
+            sizes[code, name] = len(split), split.changed
     with store.lock():
         store.write_plan(planned)
-        for trial in filter(keep, planned.trials):
-            store.write_result(_result(trial, sizes), None)
+        planner = start_planner(planned, store, None)
+        while trials := planner.ask():
+            for trial in filter(keep, trials):
+                result = _result(trial, sizes, truth, old)
+                store.write_result(result, None)
+                planner.tell(trial, result.dev)
     return folder
 
 
-def _result(trial, sizes):
+def _result(trial, sizes, truth, old):
     rng = np.random.default_rng(int(trial.id, 16))
-    err = 0.55 - (0.008 if trial.model.language_tag else 0.03) * (trial.k - 1)
-    if trial.budget:
-        err -= 0.03 * np.log2(20_000 * trial.k / trial.budget)
+    codes = (*trial.subset, *trial.zero_shot)
 
-    def counts(code, split):
+    def counts(code, split, share):
         tokens, changed = sizes[code, split]
-        return Counts(tokens, changed, tokens - changed + round(changed * rng.normal(err, 0.02)))
+        return Counts(tokens, changed, tokens - changed + round(changed * share))
 
-    scores = {split: {code: counts(code, split) for code in trial.subset} for split in ("dev", "test")}
-    best_step = trial.step_cap if trial.k > 1 else trial.step_cap // 2
-    tokens = dict.fromkeys(trial.subset, 1)
+    def mistakes(of):
+        """Every error is a missed edit, and a quarter of them are of seen words."""
+        missed = of.tokens - of.correct
+        return Errors(
+            Mistakes(0, 0, missed // 4, 0, 0), Mistakes(of.tokens, of.changed, missed - missed // 4, 0, 0)
+        )
+
+    dev, test = (
+        {code: counts(code, split, rng.normal(truth(trial, code), 0.02)) for code in codes}
+        for split in ("dev", "test")
+    )
+    curve = [
+        Evaluation(
+            step=trial.step_cap * done // 4,
+            loss=1 / done,
+            dev={code: counts(code, "dev", truth(trial, code) * done / 4) for code in trial.subset},
+        )
+        for done in range(1, 5)
+        if trial.step_cap >= 4
+    ]
     return Result(
         trial=trial,
         steps=trial.step_cap,
-        best_step=best_step,
-        trained_tokens=tokens,
-        curve=[],
-        provenance={},
-        **scores,
+        best_step=trial.step_cap if trial.k > 1 else trial.step_cap // 2,
+        dev=dev,
+        test=test,
+        errors=None if old else {code: mistakes(test[code]) for code in codes},
+        trained_tokens=dict.fromkeys(trial.subset, 1),
+        curve=curve,
+        provenance={"device": "cpu", "precision": "fp32"},
     )

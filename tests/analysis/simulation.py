@@ -1,20 +1,23 @@
 """How often the analyzer's tests and intervals are wrong, on simulated sweeps with a known truth.
 
-`python -m tests.analysis.simulation` prints the table in docs/statistics.md.
+`python -m tests.analysis.simulation [SWEEPS]` prints the table in docs/statistics.md.
 """
 
+import sys
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from raysweep.analysis import controls, partners
-from raysweep.analysis.arms import split_arms
+from raysweep.analysis import controls, partners, searches, zero_shot
 from raysweep.analysis.estimate import ALPHA, Unavailable
 from raysweep.analysis.frontier import Frontier
 from raysweep.analysis.peak import describe_peak
-from tests.analysis.invented import as_table, design, noisy, truth
+from raysweep.analysis.recommendation import recommend
+from tests.analysis import invented
+from tests.analysis.invented import ERR, as_table, design, noisy, truth
 
 DESIGNS = {
     "paper": {},
@@ -23,6 +26,7 @@ DESIGNS = {
     "half finished": {},
     "controls": {"ks": [1, 2, 3, 4, 6, 12]},
     "demo": {"n": 4, "seeds": 1, "repeats": 1},
+    "target": None,
 }
 SLOPE = 0.025 / 8  # a decline of 0.025 between the thirds of the paper's design
 PLANTED = 0.05
@@ -30,8 +34,9 @@ PLANTED = 0.05
 
 class Simulation:
     def __init__(self, name):
-        runs, members = design(**DESIGNS[name])
-        (self.arm,) = split_arms(as_table(runs, members, np.zeros(members.shape)))
+        runs, members = invented.around(6, n=12) if name == "target" else design(**DESIGNS[name])
+        self.arm = invented.arm(as_table(runs, members, np.zeros(members.shape)))
+        self.target, self.partner = (6, 7) if len(self.arm.languages) > 7 else (1, 2)
         self.rng = np.random.default_rng(1)
         self.own = np.geomspace(0.01, 0.08, 12) if name == "uneven noise" else 0.03
         if name == "half finished":
@@ -57,9 +62,9 @@ def holds(limits, value):
 
 def flat(simulation):
     k, scores = simulation.arm.k, simulation.scores()
-    frontier = Frontier(k, scores)
-    with_own_slopes = Frontier(k, scores + simulation.rng.normal(0, 0.003, scores.shape[1]) * k[:, None])
-    peak = describe_peak(frontier.ks, frontier.aggregate)
+    frontier = Frontier(k, scores, ERR)
+    with_own_slopes = Frontier(k, scores + simulation.rng.normal(0, 0.003, scores.shape[1]) * k[:, None], ERR)
+    peak = describe_peak(frontier.ks, frontier.aggregate, ERR)
     return {
         "false curse, these languages": frontier.decline().p_above_zero() < ALPHA,
         "false curse, in general": with_own_slopes.decline_in_general().p_above_zero() < ALPHA,
@@ -69,11 +74,11 @@ def flat(simulation):
 
 
 def falling(simulation):
-    frontier = Frontier(simulation.arm.k, simulation.scores(SLOPE))
+    frontier = Frontier(simulation.arm.k, simulation.scores(SLOPE), ERR)
     cells = truth(len(simulation.arm.languages), frontier.ks, SLOPE)
     means = cells.mean(1)[frontier.complete]
     covered = holds(frontier.aggregate[frontier.complete].interval(), means)
-    peak = describe_peak(frontier.ks, frontier.aggregate)
+    peak = describe_peak(frontier.ks, frontier.aggregate, ERR)
     return {
         "covered: k*, falling truth": frontier.ks[frontier.complete][0] in peak["plausible_k"],
         "covered: drop, falling truth": holds((peak["drop"]["low"], peak["drop"]["high"]), np.ptp(means)),
@@ -106,8 +111,79 @@ def partner(simulation):
     }
 
 
+def _advice(simulation, scores):
+    arm = simulation.arm
+    advice = recommend(replace(arm, dev=scores, test=scores), arm.languages[simulation.target])
+    candidate = advice["candidate"]
+    return advice["evidence"], arm.languages[simulation.partner] in advice["subset"], candidate
+
+
+def _with_partner(simulation, effect, slope=SLOPE):
+    scores = simulation.scores(slope)
+    scores[:, simulation.target] += effect * simulation.arm.trained[:, simulation.partner]
+    return scores
+
+
+def no_partner(simulation):
+    """Company is never better than alone: all is equal, or one partner does harm."""
+    evidence, _, candidate = _advice(simulation, simulation.scores())
+    return {
+        "false advice, flat truth": bool(evidence),
+        "covered: advised gain, flat truth": holds((candidate["low"], candidate["high"]), 0),
+        "false advice, a harmful partner": bool(_advice(simulation, _with_partner(simulation, -0.1, 0))[0]),
+    }
+
+
+def good_partner(simulation):
+    _, advised, candidate = _advice(simulation, _with_partner(simulation, PLANTED))
+    gain = PLANTED * (simulation.arm.languages[simulation.partner] in candidate["subset"])
+    gain -= SLOPE * (len(candidate["subset"]) - 1)
+    return {
+        "advised: the partner": advised,
+        "covered: advised gain, a partner": holds((candidate["low"], candidate["high"]), gain),
+        "advised: a partner twice as good": _advice(simulation, _with_partner(simulation, 2 * PLANTED))[1],
+    }
+
+
+def unseen(simulation):
+    """Zero-shot scores that do not depend on k, with the noise of trained ones."""
+    arm = simulation.arm
+    scores = noisy(~arm.trained, simulation.rng, 0, simulation.own)
+    arm = replace(arm, zero_shot=pd.DataFrame(scores, columns=arm.languages))
+    frontier = zero_shot.zero_shot_frontier(arm, arm.languages)
+    level = truth(len(arm.languages), frontier.ks, 0).mean()
+    return {
+        "covered: zero-shot curve": holds(frontier.aggregate[frontier.complete].interval(), level).mean(),
+        "false zero-shot trend": zero_shot.trend(frontier)["p"] < ALPHA,
+    }
+
+
+def grid(simulation):
+    """Four equally good points and no curse. Half of a run's variance is luck that dev and test share."""
+
+    def point(number):
+        luck = simulation.scores()
+        dev, test = ((luck + simulation.scores()) / 2 for _ in range(2))
+        return replace(simulation.arm, name=str(number), dev=dev, test=test)
+
+    best = searches.best_on_dev([point(number) for number in range(4)], simulation.arm.languages)
+    limits = np.array([(at["low"], at["high"]) for at in best["frontier"]]).T
+    return {
+        "covered: best-on-dev frontier": holds(
+            limits, truth(len(best["included"]), np.ones(1), 0).mean()
+        ).mean(),
+        "false curse, best on dev": best["curse"]["p"] < ALPHA,
+    }
+
+
 if __name__ == "__main__":
-    table = {name: Simulation(name).rates(2000, flat, falling, two_arms, partner) for name in DESIGNS}
+    sweeps = int(sys.argv[1]) if sys.argv[1:] else 2000
+    advice = (no_partner, good_partner)
+    experiments = (flat, falling, two_arms, partner, *advice, unseen, grid)
+    table = {
+        name: Simulation(name).rates(sweeps, *(experiments if DESIGNS[name] is not None else advice))
+        for name in DESIGNS
+    }
     print("| Percent |", " | ".join(table), "|\n" + "|---" * (len(table) + 1) + "|")
     for key in sorted(table["paper"]):
         print(

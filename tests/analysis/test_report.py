@@ -5,12 +5,9 @@ import io
 import json
 import shutil
 import subprocess
-from html.parser import HTMLParser
 
-import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 from rich.console import Console
 from typer.testing import CliRunner
 
@@ -18,22 +15,9 @@ import raysweep
 from raysweep.analysis.terminal import print_summary
 from raysweep.cli import app
 from tests.analysis import invented
+from tests.analysis.reading import Page, check_figures
 
 NAMES = ["<script>alert(1)</script>", "a_b&c", "=1+1", r"[red]\input{x} 5% $^#~ --", "@x\x1b[2J"]
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.links, self.text = set(), [], ""
-        self.feed(path.read_text("utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data.replace("\xa0", " ")
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +27,7 @@ def report(tmp_path_factory):
     codes = ["<b>$x_$", "de", "en", "tr"]
     options = {"per_k": 6, "codes": codes, "test_source": "held-out", "best_step": 9, "steps": 9}
     arms = [invented.table(slope=0.02 * i, seed=i, arm=name, **options) for i, name in enumerate(NAMES)]
+    arms[0].loc[arms[0]["subset"] == "de", "dev_err"] -= 0.2  # so that the languages differ in k*
     return folder, raysweep.analyze(pd.concat(arms), folder)
 
 
@@ -92,13 +77,7 @@ def test_every_table_and_figure_compiles(report, tmp_path):
 
 
 def test_figures_are_fit_for_print(report):
-    for name in ("frontier", "languages", "isolation", "arms", "controls", "partners", "shapley"):
-        pdf = (report[0] / f"figures/{name}.pdf").read_bytes()
-        assert b"/FontFile2" in pdf and b"/Type3" not in pdf
-        with Image.open(report[0] / f"figures/{name}.png") as image:
-            assert round(image.info["dpi"][0]) == 300
-            grey = np.array(image.convert("L"))
-        assert min(grey[[0, -1]].min(), grey[:, [0, -1]].min()) == 255, f"{name} is cut off"
+    check_figures(report[0], "frontier languages isolation groups arms controls partners shapley")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "ascii"])
@@ -130,30 +109,3 @@ def test_the_commands_options(tmp_path, no_figures):
     assert (summary["plain_arm"], summary["arms"]["plain"]["excluded"]) == ("other", ["da", "de"])
     assert summary["data"]["es"]["uriel_code"] == "ita"
     assert (tmp_path / "report.html").exists()
-
-
-def ragged(seed):
-    """Up to three arms of any size, with runs, rows, scores and columns missing at random."""
-    rng = np.random.default_rng(seed)
-    arms = []
-    for name, budget in list({"plain": None, "fixed": 600, "alone": 300}.items())[: rng.integers(1, 4)]:
-        n, ks = rng.choice([1, 2, 3, 5, 12]), [1] if name == "alone" else None
-        arm = invented.table(n, rng.integers(1, 3), rng.normal(0, 0.05), seed, ks, arm=name, budget=budget)
-        for column in ("test_err", "dev_err"):
-            arm[column] = (arm[column] - rng.choice([0, 0.45, 2])).round(rng.choice([0, 3])).clip(upper=1)
-            arm.loc[rng.random(len(arm)) < rng.choice([0, 0, 0, 0.3, 1]), column] = np.nan
-        arms.append(arm.sample(max(1, int(len(arm) * rng.choice([0.03, 0.5, 1, 1]))), random_state=seed))
-    return pd.concat(arms).assign(
-        best_step=rng.choice([0, 9, np.nan]), steps=9, train_tokens=rng.choice([0, 9])
-    )
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(30))
-def test_any_ragged_table_gives_a_report(seed, tmp_path, request):
-    if seed >= 4:
-        request.getfixturevalue("no_figures")
-    summary = raysweep.analyze(ragged(seed), tmp_path)
-    print_summary(summary, Console(file=io.StringIO()))
-    words = Page(tmp_path / "report.html").text.replace(".", " ").replace(",", " ").split()
-    assert summary["findings"] and not {"nan", "None", "inf"} & set(words)

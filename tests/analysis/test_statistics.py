@@ -8,22 +8,22 @@ import pytest
 from scipy import stats
 
 from raysweep.analysis import partners
-from raysweep.analysis.arms import split_arms
 from raysweep.analysis.correlation import correlate
-from raysweep.analysis.estimate import Estimate, Unavailable, benjamini_hochberg, holm
+from raysweep.analysis.estimate import Estimate, Unavailable, holm
 from raysweep.analysis.frontier import Frontier
 from raysweep.analysis.peak import describe_peak
 from tests.analysis import invented
+from tests.analysis.invented import ERR
 
 
 def arm_of(**options):
-    return split_arms(invented.table(**options))[0]
+    return invented.arm(invented.table(**options))
 
 
 def test_the_variance_is_clustered_by_run():
     table = invented.table(n=6)
-    (arm,) = split_arms(table)
-    frontier = Frontier(arm.k, arm.test).aggregate
+    arm = invented.arm(table)
+    frontier = Frontier(arm.k, arm.test, ERR).aggregate
     for index, (_, rows) in enumerate(table.groupby(table["subset"].str.count(r"\+"))):
         cell = rows.groupby("language")["test_err"]
         n = cell.transform("size")
@@ -38,7 +38,7 @@ def test_the_variance_is_clustered_by_run():
 def test_with_one_language_the_curse_test_is_welchs():
     rng = np.random.default_rng(0)
     alone, together = rng.normal(0.5, 0.05, 4), rng.normal(0.45, 0.02, 9)
-    decline = Frontier(np.repeat([1, 2], [4, 9]), np.r_[alone, together][:, None]).decline()
+    decline = Frontier(np.repeat([1, 2], [4, 9]), np.r_[alone, together][:, None], ERR).decline()
     welch = stats.ttest_ind(alone, together, equal_var=False, alternative="greater")
     assert decline.p_above_zero() == pytest.approx(welch.pvalue)
     assert decline.df == pytest.approx(welch.df)
@@ -46,35 +46,35 @@ def test_with_one_language_the_curse_test_is_welchs():
 
 def test_the_papers_band_is_a_t_interval_across_languages():
     arm = arm_of()
-    frontier = Frontier(arm.k, arm.test)
+    frontier = Frontier(arm.k, arm.test, ERR)
     expected = stats.ttest_1samp(frontier.means[1], 0).confidence_interval()
     assert frontier.across_languages[1].interval() == pytest.approx(tuple(expected))
 
 
 def test_a_single_run_borrows_from_the_nearest_k_with_repeats():
-    frontier = Frontier(np.array([1, 2, 2, 5, 5]), np.array([[0.5, 0.4, 0.42, 0.1, 0.3]]).T)
+    frontier = Frontier(np.array([1, 2, 2, 5, 5]), np.array([[0.5, 0.4, 0.42, 0.1, 0.3]]).T, ERR)
     assert frontier.borrowed[:, 0].tolist() == [True, False, False]
     assert frontier.aggregate.variance[0] == pytest.approx(np.var([0.4, 0.42], ddof=1))
 
 
-def test_p_value_corrections():
-    p = np.random.default_rng(0).random(40) ** 3
-    assert benjamini_hochberg(p) == pytest.approx(stats.false_discovery_control(p))
+def test_holms_correction():
     assert holm(np.array([0.03, np.nan, 0.01, 0.04])) == pytest.approx(
         [0.06, np.nan, 0.03, 0.06], nan_ok=True
     )
 
 
 def test_the_plausible_set_and_the_drop():
-    peak = describe_peak(np.array([1, 2, 3, 6]), Estimate.of([0.49, 0.5, 0.4, 0.3], 0.01**2, 30))
+    peak = describe_peak(np.array([1, 2, 3, 6]), Estimate.of([0.49, 0.5, 0.4, 0.3], 0.01**2, 30), ERR)
     assert (peak["k"], peak["plausible_k"]) == (2, [1, 2])
     assert (peak["drop"]["err"], peak["drop"]["relative"]) == pytest.approx((0.2, 0.4))
     assert 0.15 < peak["drop"]["low"] < 0.2 < peak["drop"]["high"] < 0.24
 
 
 def test_a_rising_frontier_has_no_drop_and_a_negative_one_no_share():
-    assert describe_peak(np.array([1, 2]), Estimate.of([0.1, 0.3], 1e-4, 9))["drop"]["high"] == 0
-    assert np.isnan(describe_peak(np.array([1, 2]), Estimate.of([-0.1, -0.3], 1e-4, 9))["drop"]["relative"])
+    assert describe_peak(np.array([1, 2]), Estimate.of([0.1, 0.3], 1e-4, 9), ERR)["drop"]["high"] == 0
+    assert np.isnan(
+        describe_peak(np.array([1, 2]), Estimate.of([-0.1, -0.3], 1e-4, 9), ERR)["drop"]["relative"]
+    )
 
 
 def test_the_permutation_p_is_exact_for_few_languages():
@@ -112,7 +112,7 @@ def test_partner_effects_are_least_squares_with_hc3_errors():
 
 def test_shapley_values_average_over_every_order_of_partners():
     table = invented.table(n=5, seeds=2, per_k=10)
-    (arm,) = split_arms(table)
+    arm = invented.arm(table)
     worth = table[table["language"] == "en"].groupby("subset")["test_err"].mean()
     expected = dict.fromkeys(["da", "de", "es", "hr"], 0.0)
     for order in itertools.permutations(expected):

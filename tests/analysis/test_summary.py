@@ -6,10 +6,7 @@ import pytest
 
 import raysweep
 from tests.analysis import invented
-
-
-def headlines(summary):
-    return "\n".join(finding["headline"] for finding in summary["findings"])
+from tests.analysis.reading import headlines
 
 
 def with_control(**columns):

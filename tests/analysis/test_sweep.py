@@ -85,7 +85,11 @@ def test_in_a_bucket(tmp_path, monkeypatch):
 
 
 def test_the_command_needs_neither_ray_nor_torch(tmp_path):
-    without = "import sys; sys.modules.update(ray=None, torch=None); from raysweep.cli import main; main()"
+    without = (
+        "import atexit, sys;"
+        "atexit.register(lambda: sys.stderr.writelines({'ray', 'torch'} & {*sys.modules}));"
+        "from raysweep.cli import main; main()"
+    )
     command = [sys.executable, "-c", without, "analyze", invented.sweep(tmp_path, SPACE), "--json"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

@@ -39,7 +39,7 @@ SAVED = {
 
 
 def read(text):
-    return parse_table(text.encode(), "t.csv").reset_index(drop=True)
+    return parse_table(text.encode(), "t.csv").rows.reset_index(drop=True)
 
 
 @pytest.mark.parametrize("form", SAVED)
@@ -70,7 +70,7 @@ def test_codes_that_look_like_missing_values_stay_codes():
     [
         ("", "has no column subset, language, test_err"),
         ("subset,language,err\nen,en,0.1", "has no column test_err"),
-        (f"{SHORT}en,en,0,41", "line 2: there are 4 cells under a header of 3"),
+        (f"{SHORT}en,en,0,41", "line 2: there are more columns than the 3"),
         (f"{SHORT}en,en,0.1\nde,de,41.5", "line 3: test_err is '41.5', but ERR is a fraction"),
         (f"{SHORT}\n\nen,en,#DIV/0!", "line 4: test_err is '#DIV/0!', which is not a number"),
         (f"{SHORT}en,en,-inf", "which is not a number"),
@@ -94,7 +94,7 @@ def test_a_bad_table_is_refused_with_its_cause(text, message):
 
 @pytest.mark.parametrize(
     ("data", "message"),
-    [(CLEAN.encode("utf-16"), "save it as 'CSV UTF-8'"), (TABLE.to_parquet()[:-9], "damaged Parquet")],
+    [(CLEAN.encode("utf-16"), "Save the file as UTF-8"), (TABLE.to_parquet()[:-9], "damaged Parquet")],
     ids=["utf-16", "cut off"],
 )
 def test_bytes_that_are_no_table(data, message):
@@ -129,7 +129,7 @@ def test_training_tokens_of_whole_subsets_give_each_languages_size():
 def test_the_callers_frame_is_left_alone():
     frame = TABLE.rename(columns=str.upper)
     before = frame.copy()
-    assert len(check_frame(frame, "t")) == len(TABLE)
+    assert len(check_frame(frame, "t").rows) == len(TABLE)
     pd.testing.assert_frame_equal(frame, before)
 
 

@@ -2,9 +2,15 @@
 
 from collections.abc import Iterator
 
+from raysweep.analysis.controls import RECIPE_CAUSE
+from raysweep.analysis.diagnosis import MISTAKES, WORDS
 from raysweep.analysis.estimate import Record
+from raysweep.analysis.report import words
 from raysweep.analysis.report.words import (
     Finding,
+    Terms,
+    above_zero,
+    below_zero,
     compared_arms,
     count,
     limits,
@@ -16,39 +22,41 @@ from raysweep.analysis.report.words import (
     quoted,
     settings,
     significant,
+    terms,
     values_of_k,
 )
+from raysweep.study.settings import TrainSettings
 
 MOST_NAMED = 8  # arms; a larger grid is for the table
 
 
 def _controls(summary: Record) -> Iterator[Finding]:
     """A finding for each arm that differs from the plain one, largest first, and one for all that do not."""
-    plain = quoted(summary["plain_arm"])
+    t, plain = terms(summary), quoted(summary["plain_arm"])
     compared = {name: arm for name, arm in compared_arms(summary).items() if arm["versus_plain"]}
     differing: list[tuple[float, Finding]] = []
     rest: dict[str, dict[str, str]] = {}
     for name, arm in compared.items():
         comparison = arm["versus_plain"]
-        test = comparison["decline"] or comparison["overall"]
-        evidence = [limits(test)]
-        if test["p"] is not None:
-            evidence.append(p_is(test["p_holm"], "Holm-adjusted p" if len(compared) > 1 else "p"))
-        if not comparison["paired"]:
-            evidence.append("unpaired")
-        difference = f"{number(test['difference'], sign='+')} ({'; '.join(evidence)})"
+        overall, decline = comparison["overall"], comparison["decline"]
         title = quoted(name) + (f" ({settings(arm['changes'])})" if arm["changes"] else "")
-        what = "decline" if comparison["decline"] else f"ERR at k = {comparison['by_k'][0]['k']}"
+        level = f"{t.label} at {values_of_k([at['k'] for at in comparison['by_k']])}"
+        test, what = (decline, t.decline) if decline else (overall, level)
+        difference = _difference(test, comparison, len(compared))
 
-        if not significant(test["p_holm"]):
+        if decline and significant(decline["p_holm"]):
+            differing.append((decline["difference"], _other_decline(t, title, plain, arm, difference)))
+        elif significant(overall["p_holm"]):
+            verdict = t.better if t.sign * overall["difference"] > 0 else t.worse
+            headline = f"Arm {title} scores {verdict} than {plain}"
+            detail = f"The difference in {level} is {_difference(overall, comparison, len(compared))}."
+            if decline:
+                headline += f" on average, with no clear difference in {t.decline}"
+                detail += f" That in {t.decline} is {difference}."
+            differing.append((overall["difference"], (f"{headline}.", detail)))
+        else:
             verdict = "There are too few runs to test the" if test["p"] is None else "There is no clear"
             rest.setdefault(f"{verdict} difference in {what}", {})[name] = f"{title}, {difference}"
-        elif comparison["decline"]:
-            differing.append((test["difference"], _other_decline(title, plain, arm, difference)))
-        else:
-            headline = f"Arm {title} scores {'higher' if test['difference'] > 0 else 'lower'} than {plain}."
-            detail = f"They share only one k. The difference in {what} is {difference}."
-            differing.append((test["difference"], (headline, detail)))
 
     differing.sort(key=lambda each: -abs(each[0]))
     yield from (finding for _, finding in differing[:MOST_NAMED])
@@ -61,67 +69,145 @@ def _controls(summary: Record) -> Iterator[Finding]:
         yield f"{verdict} from {plain} for {names}.", f"Each arm minus {plain}: {'; '.join(shown)}."
 
 
-def _other_decline(title: str, plain: str, arm: Record, difference: str) -> Finding:
+def _difference(test: Record, comparison: Record, arms: int) -> str:
+    evidence = [limits(test)]
+    if test["p"] is not None:
+        evidence.append(p_is(test["p_holm"], "Holm-adjusted p" if arms > 1 else "p"))
+    if not comparison["paired"]:
+        evidence.append("unpaired")
+    return f"{number(test['difference'], sign='+')} ({'; '.join(evidence)})"
+
+
+def _other_decline(t: Terms, title: str, plain: str, arm: Record, difference: str) -> Finding:
     decline = arm["versus_plain"]["decline"]
-    gain = decline["gain_at_high_k"]
+    ours, theirs, gain = decline["arm"], decline["plain"], decline["gain_at_high_k"]
+    milder = decline["difference"] < 0
+    if max(ours["decline"], theirs["decline"]) > 0:
+        verdict, sign = f"{t.declines} {'less' if milder else 'more'}", 1
+    else:
+        verdict, sign = f"gains {'more' if milder else 'less'} from added languages", -1
     headline = (
-        f"Arm {title} declines {'more' if decline['difference'] > 0 else 'less'} than {plain} "
-        f"({number(decline['arm']['decline'])} against {number(decline['plain']['decline'])})"
+        f"Arm {title} {verdict} than {plain} "
+        f"({number(sign * ours['decline'])} against {number(sign * theirs['decline'])})"
     )
     # A frontier also flattens when its start is spoilt, and that cures nothing.
-    if decline["difference"] < 0 and not (gain["difference"] > 0 and significant(gain["p"])):
-        headline += ", but does not clearly score higher at high k"
-    elif decline["difference"] < 0 and arm["remedies"] and (decline["plain"]["low"] or 0) > 0:
+    if milder and not (t.sign * gain["difference"] > 0 and significant(gain["p"])):
+        headline += f", but does not clearly score {t.better} at high k"
+    elif milder and arm["remedies"] and above_zero(theirs):
         headline += f", which points to {listing(arm['remedies'], 'or')}"
     return (
         f"{headline}.",
-        f"The difference is {difference}. At {values_of_k(decline['high_k'])} its ERR differs by "
-        f"{number(gain['difference'], sign='+')} ({limits(gain)}).",
+        f"The difference in {t.decline} is {difference}. At {values_of_k(decline['high_k'])} its {t.label} "
+        f"differs by {number(gain['difference'], sign='+')} ({limits(gain)}).",
     )
 
 
+def _recipes(summary: Record) -> Iterator[Finding]:
+    """Is the curse the recipe's? A milder decline does not answer that; the arm's own interval does."""
+    t = terms(summary)
+    verdicts: dict[str, list[str]] = {}
+    values = []
+    for name, arm in compared_arms(summary).items():
+        decline = arm["versus_plain"] and arm["versus_plain"]["decline"]
+        if decline and RECIPE_CAUSE in arm["remedies"] and not arm["tuned"] and above_zero(decline["plain"]):
+            own = decline["arm"]
+            if own["low"] is not None:
+                verdict = (
+                    "remains" if above_zero(own) else "is reversed" if below_zero(own) else "is not clear"
+                )
+                verdicts.setdefault(verdict, []).append(quoted(name))
+                values.append(f"{quoted(name)}, {number(own['decline'])} ({limits(own)})")
+    if 0 < len(values) <= MOST_NAMED:
+        clauses = [f"{verdict} in {listing(names)}" for verdict, names in verdicts.items()]
+        yield (
+            f"Under another recipe, the curse {'; it '.join(clauses)}.",
+            f"Each arm's own {t.decline}: {'; '.join(values)}.",
+        )
+
+
 def _less_data(summary: Record) -> Iterator[Finding]:
+    t = terms(summary)
     for name, arm in summary["arms"].items():
         if not arm["alone_on_less"]:
             continue
         row = arm["alone_on_less"][-1]
         detail = (
-            f"At k = {row['k']} its ERR is {number(row['together']['err'])}; each language alone on "
-            f"{row['tokens_each']:,} tokens reaches {number(row['alone']['err'])}. Sharing a model makes a "
+            f"Its {t.label} there is {number(row['together'][t.key])}; each language alone on "
+            f"{row['tokens_each']:,} tokens reaches {number(row['alone'][t.key])}. Sharing a model makes a "
             f"difference of {number(row['difference'], sign='+')} ({limits(row)})."
         )
         if row["p"] is None:
             verdict = "cannot be told from the loss of data without more seeds"
         elif not significant(row["p"]):
             verdict = "has no clear effect beyond leaving each language less data"
-        elif row["difference"] < 0:
-            verdict = "costs ERR beyond the loss of data"
+        elif t.sign * row["difference"] < 0:
+            verdict = f"{t.worsen}s {t.label} beyond the loss of data"
         else:
             verdict = "makes up for some of the lost data"
-        yield f"In arm {quoted(name)}, sharing the budget {verdict}.", detail
+        yield f"In arm {quoted(name)} at k = {row['k']}, sharing the budget {verdict}.", detail
 
 
 def _lookup(summary: Record) -> Iterator[Finding]:
-    lookup, curse = summary["lookup"], plain_arm(summary)["curse"]
+    lookup, t = summary["lookup"], terms(summary)
     if not lookup or lookup["decline"] is None:
         return
     detail = (
-        f"The model's decline, on the same subsets and values of k, is {number(curse['decline'])}. The table "
-        "has no capacity limit and no training, so it can lose ERR only where the languages' labels conflict."
+        f"The table has no capacity limit and no training, so it can lose {t.label} only where the "
+        "languages' labels conflict."
     )
+    if words.baseline(summary):
+        decline = number(plain_arm(summary)["curse"]["decline"])
+        detail = f"The model's {t.decline}, on the same subsets and values of k, is {decline}. {detail}"
     if lookup["conflicts"]:
-        words = [quoted(conflict["word"]) for conflict in lookup["conflicts"][:3]]
-        detail += f" They conflict most on {listing(words)}."
+        detail += (
+            f" They conflict most on {listing([quoted(each['word']) for each in lookup['conflicts'][:3]])}."
+        )
     if round(lookup["decline"], 3) > 0:
         decline = number(lookup["decline"])
-        yield f"A pooled lookup table declines by {decline}, through conflicting labels alone.", detail
+        yield f"A pooled lookup table {t.declines} by {decline}, through conflicting labels only.", detail
     else:
-        yield "A pooled lookup table does not decline as languages are added.", detail
+        yield "A pooled lookup table loses nothing as languages are added.", detail
+
+
+def _errors(summary: Record) -> Iterator[Finding]:
+    """Which kind of error the decline is made of. The shares add up, so this is arithmetic and no test."""
+    arm, t = plain_arm(summary), terms(summary)
+    by_k = {at["k"]: at for at in arm["errors"] or ()}
+    curse = arm["curse"]
+    if not words.edits_text(summary) or curse["decline"] is None or not above_zero(curse):
+        return
+    if not by_k.keys() >= {*curse["low_k"], *curse["high_k"]}:
+        return
+
+    def share(kind: str, among: str, side: str) -> float:
+        return sum(by_k[k][among][kind] for k in curse[side]) / len(curse[side])
+
+    growth = {
+        kind: {among: share(kind, among, "high_k") - share(kind, among, "low_k") for among in WORDS}
+        for kind in MISTAKES
+    }
+    costs = {kind: sum(growth[kind].values()) for kind in MISTAKES}
+    parts = [
+        f"{words.MISTAKES[kind]}, {number(costs[kind], sign='+')} ({number(growth[kind]['seen'], sign='+')} "
+        "on words seen in training)"
+        for kind in MISTAKES
+    ]
+    yield (
+        "The kind of error that grows most with k is "
+        f"{words.MISTAKES[max(MISTAKES, key=costs.__getitem__)]}.",
+        f"From {values_of_k(curse['low_k'])} to {values_of_k(curse['high_k'])}, the {t.label} lost to each "
+        f"kind changes by: {'; '.join(parts)}.",
+    )
 
 
 def _step_cap(summary: Record) -> Iterator[Finding]:
-    improving = plain_arm(summary)["still_improving"]
-    if improving is None:
+    arm = plain_arm(summary)
+    improving = arm["still_improving"]
+    # A rate that falls to zero is at its best near the cap by design, whatever the cap.
+    if (
+        improving is None
+        or TrainSettings.model_construct(schedule=arm["settings"].get("schedule")).runs_to_cap
+    ):
         return
     first, last = improving["by_k"][0], improving["by_k"][-1]
     detail = "Such a run had its best dev score in the last eighth of its steps, so more might have helped."
@@ -130,7 +216,10 @@ def _step_cap(summary: Record) -> Iterator[Finding]:
             f"{percent(at['share'])} of {count(at['runs'], 'run')} at k = {at['k']}" for at in (first, last)
         ]
         detail += f" The share is {listing(shares)}."
-    yield f"{percent(improving['share'])} of runs were still improving at the step cap.", detail
+    if arm["runs"] > 1:
+        yield f"{percent(improving['share'])} of runs were still improving at the step cap.", detail
+    elif improving["share"]:
+        yield "The run was still improving at the step cap.", detail
 
 
-WRITERS = (_controls, _less_data, _lookup, _step_cap)
+WRITERS = (_controls, _recipes, _less_data, _lookup, _errors, _step_cap)

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from raysweep.analysis.describe import err_at
 from raysweep.analysis.estimate import Record
 from raysweep.analysis.report import words
 from raysweep.analysis.report.formats import Column, Table, interval
 from raysweep.analysis.report.tables import ARM, LANGUAGE, K, language_cells
-from raysweep.analysis.report.words import held_out_note, plain_arm
+from raysweep.analysis.report.words import capital, held_out_note, plain_arm, terms
 
 MOST_PAIRS = 24  # in print; the long table has them all
 MOST_READINGS = 5
@@ -16,34 +15,34 @@ MOST_READINGS = 5
 
 def controls(summary: Record) -> Table:
     arms = {name: arm for name, arm in words.compared_arms(summary).items() if arm["versus_plain"]}
-    rows = []
+    t, rows = terms(summary), []
     for name, arm in arms.items():
-        if decline := arm["versus_plain"]["decline"]:
-            what = [
-                name,
-                words.settings(arm["changes"]) or None,
-                ", ".join(arm["remedies"]) or None,
-                arm["versus_plain"]["paired"],
-            ]
-            declines = [interval(decline[side], "decline") for side in ("arm", "plain")]
-            test = [interval(decline, "difference"), decline["p"], decline["p_holm"]]
-            rows.append([*what, *declines, *test, interval(decline["gain_at_high_k"], "difference")])
+        comparison = arm["versus_plain"]
+        decline = comparison["decline"] or {}
+        what = [name, words.settings(arm["changes"]) or None, ", ".join(arm["remedies"]) or None]
+        declines = [interval(decline.get(side), "decline") for side in ("arm", "plain")]
+        test = [interval(comparison["decline"], "difference"), decline.get("p"), decline.get("p_holm")]
+        levels = [
+            interval(each, "difference") for each in (decline.get("gain_at_high_k"), comparison["overall"])
+        ]
+        rows.append([*what, comparison["paired"], *declines, *test, *levels])
     columns = [
         ARM,
         Column("change", "Change" if any(arm["changes"] for arm in arms.values()) else ""),
         Column("remedies", ""),
         Column("paired", ""),
-        Column("decline", "Its decline", "interval"),
-        Column("plain_decline", "Plain decline", "interval"),
+        Column("decline", f"Its {t.decline}", "interval"),
+        Column("plain_decline", f"Plain {t.decline}", "interval"),
         Column("difference", "Difference", "signed interval"),
         Column("p", "", "p"),
         Column("p_holm", "Holm p", "p"),
-        Column("gain_at_high_k", "ERR gain at high k", "signed interval"),
+        Column("gain_at_high_k", f"{capital(t.label)}, high k", "signed interval"),
+        Column("gain_overall", f"{capital(t.label)}, all k", "signed interval"),
     ]
     caption = (
-        f"Each arm's decline against that of “{summary['plain_arm']}”, on the runs that they share, with "
+        f"Each arm's {t.decline} against that of “{summary['plain_arm']}”, on the runs that they share, with "
         "95% intervals. A negative difference is a milder curse. The test is two-sided and adjusted for the "
-        "number of arms."
+        f"number of arms. The last two columns are the arm's mean {t.label} minus the plain arm's."
     )
     if unpaired := [f"“{row[0]}”" for row in rows if not row[3]]:
         caption += f" Too few runs match for {words.listing(unpaired)}, so that comparison is unpaired."
@@ -51,10 +50,11 @@ def controls(summary: Record) -> Table:
 
 
 def less_data(summary: Record) -> Table:
+    t = terms(summary)
     rows = [
         [
             *(name, row["k"], row["tokens_each"]),
-            *(interval(row[side], "err") for side in ("together", "alone")),
+            *(interval(row[side], t.key) for side in ("together", "alone")),
             *(interval(row, "difference"), row["p"]),
         ]
         for name, arm in summary["arms"].items()
@@ -70,8 +70,8 @@ def less_data(summary: Record) -> Table:
         Column("p", "p", "p"),
     ]
     caption = (
-        "Is a fixed budget's fall just less data per language? Mean test ERR of k languages that share the "
-        "budget, and of each language alone on its share, with 95% intervals."
+        f"Is a fixed budget's {t.decline} just less data per language? Mean test {t.label} of k languages "
+        "that share the budget, and of each language alone on its share, with 95% intervals."
     )
     return Table("less_data", f"{caption} {held_out_note(summary)}", columns, rows)
 
@@ -111,7 +111,10 @@ def step_cap(summary: Record) -> Table:
     columns += [Column(name, words.arm_label(summary, name), "percent") for name in arms]
     rows: list[list[Any]] = [[k, *(by_k.get(k) for by_k in shares.values())] for k in ks]
     rows += [["all", *(improving["share"] for improving in arms.values())]] if arms else []
-    caption = "The share of runs that reached the step cap with their best dev score in its last eighth."
+    caption = (
+        "The share of runs that reached the step cap with their best dev score in its last eighth. Under a "
+        "rate that falls to zero, nearly all do."
+    )
     return Table("step_cap", caption, columns, rows)
 
 
@@ -138,33 +141,38 @@ def partners(summary: Record) -> Table:
         if len(found) <= MOST_PAIRS
         else f"The {MOST_PAIRS} largest of {len(found)} effects"
     )
-    caption = f"{which} that pass false-discovery control at 5%, with unadjusted 95% intervals."
+    caption = (
+        f"{which} on test {terms(summary).label}, against the average partner, that pass false-discovery "
+        "control at 5%. The 95% intervals are unadjusted."
+    )
     return Table("partners", f"{caption} {held_out_note(summary, marked=True)}", columns, rows)
 
 
-def best_subsets(summary: Record) -> Table:
-    rows = [
-        [
-            *language_cells(summary, code),
-            *("+".join(best["subset"]), best["runs"], best["dev_err"], best["test_err"]),
-            err_at(language["frontier"], 1),
-        ]
-        for code, language in plain_arm(summary)["languages"].items()
-        if (best := language["best_subset"])
-    ]
-    columns = [
-        *LANGUAGE,
-        Column("subset", "Best subset"),
-        Column("runs", "Runs", "count"),
-        Column("dev_err", "Dev ERR", "err"),
-        Column("test_err", "Test ERR", "err"),
-        Column("test_err_alone", "Test ERR alone", "err"),
-    ]
+def errors(summary: Record) -> Table:
+    arm, t = plain_arm(summary), terms(summary)
+    kinds = words.kinds_of_error(summary)
+    columns = [K, Column("runs", "Runs", "count")]
+    columns += [Column(f"{among}_{kind}", capital(label), "score") for (among, kind), label in kinds.items()]
+    rows = [[at["k"], at["runs"], *(at[among][kind] for among, kind in kinds)] for at in arm["errors"] or ()]
     caption = (
-        "Each language's best measured subset, chosen on dev and reported on test. The dev score is "
-        "flattered by the choice; the test score is not."
+        f"Test errors by kind, {words.errors_unit(summary)}, and averaged over languages. A row adds up to "
     )
-    return Table("best_subsets", f"{caption} {held_out_note(summary, marked=True)}", columns, rows)
+    caption += f"{t.label}." if t.sign < 0 else f"1 − {t.label}."
+    caption += " A word is seen if the run trained on it, in any language."
+    return Table("errors", f"{caption} {held_out_note(summary)}", columns, rows)
+
+
+def zero_shot(summary: Record) -> Table:
+    t = terms(summary)
+    rows = [
+        [name, point["k"], point["runs"], len(each["included"]), interval(point, t.key)]
+        for name, each in words.zero_shot_arms(summary).items()
+        for point in each["frontier"]
+    ]
+    columns = [ARM, K, Column("runs", "Runs", "count"), Column("languages", "Lang.", "count")]
+    columns.append(Column(t.key, f"Zero-shot {t.label}", "interval"))
+    caption = f"Mean test {t.label} on languages outside a model's subset, with run-clustered 95% intervals."
+    return Table("zero_shot", f"{caption} {held_out_note(summary)}", columns, rows)
 
 
 def long_tables(summary: Record) -> Iterator[Table]:
@@ -185,6 +193,18 @@ def long_tables(summary: Record) -> Iterator[Table]:
             "all_differences": arm["versus_plain"] and arm["versus_plain"]["by_k"],
             "all_partners": arm["partners"],
             "all_shapley": arm["shapley"],
+            "all_transfer": arm["zero_shot"] and arm["zero_shot"]["transfer"],
+            "all_zero_shot": [
+                {"language": code, **point}
+                for code, points in (arm["zero_shot"]["languages"].items() if arm["zero_shot"] else ())
+                for point in points
+            ],
+            "all_learning_curves": [
+                {"k": curve["k"], **point}
+                for curve in summary["learning_curves"] or ()
+                if arm["role"] == "plain"
+                for point in curve["points"]
+            ],
         }
         for table, part in parts.items():
             records.setdefault(table, []).extend({"arm": name, **record} for record in part or ())

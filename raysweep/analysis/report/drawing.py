@@ -3,7 +3,7 @@
 import io
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ from raysweep.analysis.estimate import Record
 
 COLUMN, PAGE = 3.3, 6.5  # inches: one column of a paper, and both
 DPI = 300
+MOST_PANELS = 40
+K_LABEL = "Languages trained on, k"
 INK, FAINT = "#222222", "#999999"
 
 # Okabe and Ito's colours for the colour-blind, in an order whose greys differ too.
@@ -52,7 +54,7 @@ _STYLE: dict[Any, Any] = {
 
 class Series(NamedTuple):
     label: str
-    points: Sequence[Record]  # k and err, and perhaps low and high
+    points: Sequence[Record]  # k and a score, and perhaps low and high
     look: tuple[str, str, str]  # colour, marker and dash
 
 
@@ -104,25 +106,29 @@ def text_inches(labels: Sequence[str], size: float = 8) -> float:
     return max(map(len, labels)) * 0.5 * size / 72
 
 
-def fit_to_means(axes: Axes, all_series: Sequence[Series]) -> None:
+def fit_to_means(axes: Axes, all_series: Sequence[Series], metric: str) -> None:
     """An interval from two runs can be twenty times as tall as the frontier, and must not set the scale."""
-    means = [point["err"] for series in all_series for point in series.points]
+    means = [point[metric] for series in all_series for point in series.points if point[metric] is not None]
     room = max(0.3 * (max(means) - min(means)), 0.05)
     bottom, top = axes.get_ylim()
     axes.set_ylim(max(bottom, min(means) - room), min(top, max(means) + room))
 
 
-def draw_frontiers(axes: Axes, all_series: Sequence[Series], ks: Sequence[int], ticks: int) -> None:
+def draw_frontiers(
+    axes: Axes, all_series: Sequence[Series], metric: str, ks: Sequence[int], ticks: int
+) -> None:
     for series in all_series:
         colour, marker, dash = series.look
-        known = [point for point in series.points if point["err"] is not None]
-        k, err, low, high = (
-            np.array([p.get(key) for p in known], float) for key in ("k", "err", "low", "high")
+        known = [point for point in series.points if point[metric] is not None]
+        k, score, low, high = (
+            np.array([p.get(key) for p in known], float) for key in ("k", metric, "low", "high")
         )
-        axes.plot(k, err, color=colour, marker=marker or ("_" if len(k) == 1 else ""), linestyle=dash)
-        if len(k) == 1:
-            axes.vlines(k, low, high, color=colour, linewidth=0.8)
-        elif not np.isnan(low).all():
+        axes.plot(k, score, color=colour, marker=marker or ("_" if len(k) == 1 else ""), linestyle=dash)
+        has_interval = np.pad(~np.isnan(low), 1)
+        lone = has_interval[1:-1] & ~has_interval[:-2] & ~has_interval[2:]
+        if lone.any():
+            axes.vlines(k[lone], low[lone], high[lone], color=colour, linewidth=0.8)
+        if has_interval.sum() > lone.sum():
             axes.fill_between(k, low, high, color=colour, alpha=0.18, linewidth=0)
     axes.set_xlim(min(ks) - 0.5, max(ks) + 0.5)
     every = math.ceil((max(ks) - min(ks) + 1) / ticks)
@@ -139,7 +145,39 @@ def legend(figure: Figure, all_series: Sequence[Series], columns: int) -> None:
     figure.legend(handles, labels, loc="upper center", ncols=columns, borderaxespad=0.1, columnspacing=1.2)
 
 
-def panels(count: int, key: Sequence[Series]) -> tuple[Figure, list[Axes]]:
+def single_panel(key: Sequence[Series]) -> tuple[Figure, Axes]:
+    """One column wide, under its legend."""
+    in_one_row = sum(text_inches([short(each.label)]) + 0.45 for each in key) < COLUMN
+    figure = Figure((COLUMN, 2.4 + 0.16 * (1 if in_one_row else len(key))))
+    legend(figure, key, len(key) if in_one_row else 1)
+    return figure, place(figure, 0.55, 0.38, COLUMN - 0.6, 1.95)
+
+
+def draw_intervals(axes: Axes, records: Sequence[Record], key: str, filled: Sequence[bool]) -> None:
+    """A row for each record, from the top, with a line at zero."""
+    rows, colour = np.arange(len(records)), look(0)[0]
+    value, low, high = (
+        np.array([record[part] for record in records], float) for part in (key, "low", "high")
+    )
+    axes.axvline(0, color=FAINT, linewidth=0.6)
+    axes.hlines(rows, low, high, color=colour)
+    fill = np.where(filled, colour, "white").tolist()
+    axes.scatter(value, rows, s=16, facecolors=fill, edgecolors=colour, zorder=3)
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+
+
+def share_scale(all_axes: Sequence[Axes]) -> None:
+    limits = [limit for axes in all_axes for limit in axes.get_ylim()]
+    for axes in all_axes:
+        axes.set_ylim(min(limits), max(limits))
+
+
+def ks_of(arms: Iterable[Record]) -> list[int]:
+    return [point["k"] for arm in arms for point in arm["frontier"]]
+
+
+def panels(count: int, key: Sequence[Series], label: str) -> tuple[Figure, list[Axes]]:
     """A grid of frontier panels under one legend."""
     columns = min(count, 3 if count in (5, 6, 9) else 4 if count <= 16 else 5)
     rows = math.ceil(count / columns)
@@ -147,9 +185,9 @@ def panels(count: int, key: Sequence[Series]) -> tuple[Figure, list[Axes]]:
     cell_width, cell_height = (width - 0.22) / columns, 1.25 if columns > 3 else 1.6
     height = rows * cell_height + 0.45
     figure = Figure((width, height))
-    figure.text(0.52, 0.04 / height, "Languages trained on, k", ha="center", va="bottom")
-    figure.text(0.04 / width, 0.5, "Test ERR", rotation=90, va="center")
-    legend(figure, key, 4)
+    figure.text(0.52, 0.04 / height, K_LABEL, ha="center", va="bottom")
+    figure.text(0.04 / width, 0.5, f"Test {label}", rotation=90, va="center")
+    legend(figure, key, 4 if columns > 1 else 3)
     corners = [
         (index % columns * cell_width, (rows - 1 - index // columns) * cell_height) for index in range(count)
     ]

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from raysweep.analysis.estimate import Record
-from raysweep.analysis.report.words import UNKNOWN, number, p_value, percent, printable, spans
+from raysweep.analysis.report.words import UNKNOWN, number, p_value, percent, spans
+from raysweep.notices import printable
 
 
 def _with_limits(cell: Sequence[float | None], sign: str = "") -> str:
@@ -22,7 +23,7 @@ _SHOWN: dict[str, Callable[[Any], str]] = {
     "count": "{:,}".format,
     "tenths": lambda value: number(value, 1),
     "r": lambda value: number(value, 2),
-    "err": number,
+    "score": number,
     "p": p_value,
     "percent": percent,
     "percent tenths": lambda value: percent(value, 1),

@@ -7,29 +7,23 @@ from importlib import resources
 import jinja2
 
 from raysweep.analysis.estimate import Record
-from raysweep.analysis.report import cause_tables, tables, words
-from raysweep.analysis.report.findings import PREDICTORS
+from raysweep.analysis.report import cause_tables, choice_tables, tables, words
 from raysweep.analysis.report.formats import to_csv, to_latex
 
 PAGE = "report.html"
+_TABLES = (
+    *(tables.data, tables.frontier, tables.scores, tables.curse, tables.languages, tables.typology),
+    *(choice_tables.recommendations, choice_tables.best_subsets, choice_tables.groups, choice_tables.subsets),
+    *(choice_tables.tuned, choice_tables.grids),
+    *(cause_tables.controls, cause_tables.less_data, cause_tables.conflicts, cause_tables.step_cap),
+    *(cause_tables.errors, cause_tables.partners, cause_tables.zero_shot),
+)
 
 
 def render(summary: Record, title: str, band: str) -> dict[str, bytes]:
     from raysweep.analysis.report.figures import draw_all  # matplotlib, which a bare summary does not need
 
-    printed = [
-        *(
-            make(summary)
-            for make in (tables.data, tables.frontier, tables.curse, tables.languages, tables.typology)
-        ),
-        *tables.published(summary),
-        cause_tables.controls(summary),
-        cause_tables.less_data(summary),
-        cause_tables.conflicts(summary),
-        cause_tables.step_cap(summary),
-        cause_tables.partners(summary),
-        cause_tables.best_subsets(summary),
-    ]
+    printed = [*(make(summary) for make in _TABLES), *tables.published(summary)]
     printed = [table for table in printed if table.rows]
     figures = draw_all(summary, band)
 
@@ -51,7 +45,8 @@ def render(summary: Record, title: str, band: str) -> dict[str, bytes]:
         summary=summary,
         plain=words.plain_arm(summary),
         words=words,
-        predictors=PREDICTORS,
+        terms=words.terms(summary),
+        scale=words.scale(summary),
         tables={table.name: table for table in printed},
         figures={figure.name: figure for figure in figures},
     )

@@ -1,15 +1,14 @@
 """The tables of the frontier, the languages and the comparison with the paper."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from raysweep.analysis.describe import err_at
+from raysweep.analysis.describe import score_at
 from raysweep.analysis.estimate import Record
 from raysweep.analysis.published import LARGEST_K
 from raysweep.analysis.report import words
-from raysweep.analysis.report.findings import PREDICTORS
 from raysweep.analysis.report.formats import Column, Table, interval
-from raysweep.analysis.report.words import count, held_out_note, listing, number, percent, plain_arm
+from raysweep.analysis.report.words import capital, held_out_note, listing, number, percent, plain_arm, terms
 
 ARM = Column("arm", "Arm")
 K = Column("k", "k", "count")
@@ -22,7 +21,7 @@ def language_cells(summary: Record, code: str) -> list[Any]:
 
 
 def frontier(summary: Record, brief: bool = False) -> Table:
-    plain = plain_arm(summary)
+    plain, t = plain_arm(summary), terms(summary)
     series = {}
     for name, arm in words.featured_arms(summary).items():
         label = words.arm_label(summary, name)
@@ -31,63 +30,101 @@ def frontier(summary: Record, brief: bool = False) -> Table:
             over_all = Column(f"{name}_all_languages", f"{label}, all languages", "interval")
             series[over_all] = arm["all_languages"]["frontier"]
     cells = {
-        column: {point["k"]: interval(point, "err") for point in points} for column, points in series.items()
+        column: {point["k"]: interval(point, t.key) for point in points} for column, points in series.items()
     }
-    if summary["lookup"]:
-        cells[Column("lookup_table", "lookup", "err")] = {
-            p["k"]: p["err"] for p in summary["lookup"]["frontier"]
-        }
+    if lookup := words.baseline(summary):
+        cells[Column("lookup_table", "lookup", "score")] = {p["k"]: p[t.key] for p in lookup["frontier"]}
     ks = sorted({point["k"] for points in series.values() for point in points})
-    caption = (
-        f"Mean test ERR over {count(len(plain['included']), 'language')}, with run-clustered 95% intervals."
-    )
+    intervals = any(point["low"] is not None for points in series.values() for point in points)
+    caption = capital(words.mean_score(summary, plain["included"]))
+    caption += ", with run-clustered 95% intervals." if intervals else "."
     rows = [[k, *(by_k.get(k) for by_k in cells.values())] for k in ks]
     return Table("frontier", f"{caption} {held_out_note(summary)}", [K, *cells], rows)
 
 
+def scores(summary: Record) -> Table:
+    """Where there is one k, and so no frontier."""
+    arms, lookup, t = words.featured_arms(summary), words.baseline(summary), terms(summary)
+    plain = plain_arm(summary)
+    k = plain["frontier"][0]["k"]
+    columns = [*LANGUAGE, *(Column(name, words.arm_label(summary, name), "interval") for name in arms)]
+    if lookup:
+        columns.append(Column("own_lookup_table", "own table", "score"))
+        columns.append(Column("pooled_lookup_table", "pooled table" if k > 1 else "", "score"))
+
+    def cells(frontiers: Iterable[Sequence[Record]], table: Record | None) -> list[Any]:
+        points = [next((point for point in points if point["k"] == k), None) for points in frontiers]
+        tables = [table["own"], table["frontier"][0][t.key]] if table else []
+        return [*(interval(point, t.key) for point in points), *tables]
+
+    rows = [
+        language_cells(summary, code)
+        + cells(
+            (arm["languages"][code]["frontier"] for arm in arms.values()),
+            lookup and lookup["languages"][code],
+        )
+        for code in plain["included"]
+    ]
+    if len(rows) > 1:
+        rows.append(["mean", "mean", None, *cells((arm["frontier"] for arm in arms.values()), lookup)])
+    caption = f"Each language's test {t.label} at k = {k}"
+    caption += ", beside the lookup table's." if lookup else "."
+    if any(cell and cell[1] is not None for row in rows for cell in row[3 : 3 + len(arms)]):
+        caption += " Brackets are 95% intervals."
+    caption += f" {held_out_note(summary, marked=True)}"
+    return Table("scores", caption, columns, rows if words.has_one_k(summary) else [])
+
+
 def curse(summary: Record) -> Table:
-    rows = []
+    t, rows = terms(summary), []
     for name, arm in words.compared_arms(summary).items():
         for over in (arm, arm["all_languages"]) if arm["excluded"] else (arm,):
+            if len(over["frontier"]) < 2:
+                continue
             test, peak = over["curse"], over["peak"] or {}
             drop = peak.get("drop")
             languages = (
-                len(arm["included"]) if over is arm else len(arm["languages"]) - len(arm["without_err"])
+                len(arm["included"]) if over is arm else len(arm["languages"]) - len(arm[f"without_{t.key}"])
             )
             tests = [interval(test, "decline"), test["p"], test.get("in_general", {}).get("p")]
-            peaks = [peak.get("k"), peak.get("plausible_k"), interval(drop, "err"), drop and drop["relative"]]
+            peaks = [
+                peak.get("k"),
+                peak.get("plausible_k"),
+                interval(drop, t.key),
+                drop and words.share_of_peak(drop["relative"]),
+            ]
             rows.append([name, languages, *tests, *peaks, over["mean_best_k"]])
     columns = [
         ARM,
         Column("languages", "Lang.", "count"),
-        Column("decline", "Decline", "interval"),
+        Column("decline", capital(t.decline), "interval"),
         Column("p", "p, these", "p"),
         Column("p_in_general", "p, general", "p"),
-        Column("peak_k", "Peak k", "count"),
+        Column("peak_k", f"{capital(t.peak)} k", "count"),
         Column("plausible_k", "Plausible", "ks"),
-        Column("drop", "Drop from peak", "interval"),
+        Column("drop", f"{capital(t.drop)} from {t.peak}", "interval"),
         Column("relative_drop", "Share", "percent"),
         Column("mean_best_k", "Mean k*", "tenths"),
     ]
     caption = (
-        "The curse test. The decline is mean ERR over the lowest third of the values of k minus the highest "
-        "third, tested one-sided for these languages and for languages in general. The drop is from the peak "
-        "to the largest k. Brackets are 95% intervals."
+        f"The curse test. The {t.decline} is how much worse mean {t.label} is over the highest third of the "
+        "values of k than over the lowest, tested one-sided for these languages and for languages in "
+        f"general. The {t.drop} from the {t.peak} is to the largest k. Brackets are 95% intervals."
     )
     return Table("curse", f"{caption} {held_out_note(summary)}", columns, rows)
 
 
 def languages(summary: Record) -> Table:
-    arm = plain_arm(summary)
+    arm, t = plain_arm(summary), terms(summary)
     first, last = arm["frontier"][0]["k"], arm["frontier"][-1]["k"]
     rows = []
     for code, language in arm["languages"].items():
         points, peak = language["frontier"], language["peak"] or {}
         best = [language["best_k"], language["best_k_test"], peak.get("plausible_k")]
-        errs = [err_at(points, k) for k in (first, language["best_k"], last)]
-        changed = summary["data"][code]["test_changed"]
+        at_k = [score_at(points, k, t.key) for k in (first, language["best_k"], last)]
+        changed = summary["data"][code]["test_changed"] if words.edits_text(summary) else None
         rows.append(
-            [*language_cells(summary, code), changed, *best, *errs, interval(peak.get("drop"), "err")]
+            [*language_cells(summary, code), changed, *best, *at_k, interval(peak.get("drop"), t.key)]
         )
     on_dev = any(language["best_k_chosen_on"] == "dev" for language in arm["languages"].values())
     columns = [
@@ -96,19 +133,21 @@ def languages(summary: Record) -> Table:
         Column("best_k", "k*", "count"),
         Column("best_k_test", "k* on test" if on_dev else "", "count"),
         Column("plausible_k", "Plausible", "ks"),
-        Column("err_smallest_k", f"ERR, k = {first}", "err"),
-        Column("err_best_k", "ERR, k*", "err"),
-        Column("err_largest_k", f"ERR, k = {last}", "err"),
-        Column("drop", "Drop from peak", "interval"),
+        Column(f"{t.key}_smallest_k", f"{capital(t.label)}, k = {first}", "score"),
+        Column(f"{t.key}_best_k", f"{capital(t.label)}, k*", "score"),
+        Column(f"{t.key}_largest_k", f"{capital(t.label)}, k = {last}", "score"),
+        Column("drop", f"{capital(t.drop)} from {t.peak}", "interval"),
     ]
     caption = (
-        f"Each language's test ERR in arm “{summary['plain_arm']}”. k* is chosen on "
-        f"{'dev' if on_dev else 'test'}. A k is plausible as the test peak if no other k is significantly "
-        "better. The drop is from the test peak to the largest k, with its 95% interval."
+        f"Each language's test {t.label} in arm “{summary['plain_arm']}”. k* is chosen on "
+        f"{'dev' if on_dev else 'test'}. A k is plausible as the test {t.peak} if no other k is "
+        f"significantly better. The {t.drop} is from the test {t.peak} to the largest k, with its 95% "
+        "interval."
     )
     if columns[3].title:
         caption += " Changed counts the test words that need normalizing."
-    return Table("languages", f"{caption} {held_out_note(summary, marked=True)}", columns, rows)
+    caption += f" {held_out_note(summary, marked=True)}"
+    return Table("languages", caption, columns, rows if first != last else [])
 
 
 def data(summary: Record) -> Table:
@@ -118,7 +157,7 @@ def data(summary: Record) -> Table:
         Column("test_tokens", "Test tokens", "count"),
         Column("test_changed", "Changed test words", "count"),
         Column("uriel_code", "In URIEL"),
-        Column("isolation", "Isolation", "err"),
+        Column("isolation", "Isolation", "score"),
     ]
     stated = {}
     for code, language in summary["data"].items():
@@ -129,7 +168,10 @@ def data(summary: Record) -> Table:
         )
         stated[code] = language | {"train_share_changed": share}
     facts = [
-        column for column in facts if any(language[column.key] is not None for language in stated.values())
+        column
+        for column in facts
+        if any(language[column.key] is not None for language in stated.values())
+        and (words.edits_text(summary) or "changed" not in column.key)
     ]
     rows = [
         [*language_cells(summary, code), *(stated[code][column.key] for column in facts)] for code in stated
@@ -148,8 +190,14 @@ def typology(summary: Record) -> Table:
             without = [rest["r"] for rest in c["leave_one_out"].values() if rest["r"] is not None]
             tests = [c["n"], c["r"], c["p_permutation"], c["spearman"]]
             extremes = [min(without, default=None), max(without, default=None)]
-            name = PREDICTORS[key]
-            rows.append([name[0].upper() + name[1:], *tests, *extremes, ", ".join(c["hinges_on"]) or None])
+            rows.append(
+                [
+                    capital(words.predictors(summary)[key]),
+                    *tests,
+                    *extremes,
+                    ", ".join(c["hinges_on"]) or None,
+                ]
+            )
     columns = [
         Column("predictor", "k* against"),
         Column("languages", "Lang.", "count"),
@@ -172,9 +220,8 @@ _PUBLISHED = {
     "peak_k": ("Peak k", lambda k: number(k, 0)),
     "err_peak": ("ERR at the peak", number),
     "err_twelve": ("ERR, k = 12", number),
-    "relative_drop": ("Drop from peak to k = 12", percent),
+    "relative_drop": ("Drop from peak to k = 12", lambda drop: percent(words.share_of_peak(drop))),
     "mean_best_k": ("Mean k*", lambda k: number(k, 1)),
-    **{f"r_{key}": (f"r of k* with {name}", lambda r: number(r, 2)) for key, name in PREDICTORS.items()},
 }
 
 
@@ -184,10 +231,14 @@ def published(summary: Record) -> Iterator[Table]:
         return
     stated = any(facts["test_source"] for facts in summary["data"].values())
     unstated = "" if stated else "The table does not say whether its test sets are the official ones."
+    measures = _PUBLISHED | {
+        f"r_{key}": (f"r of k* with {name}", lambda r: number(r, 2))
+        for key, name in words.predictors(summary).items()
+    }
     rows = []
     for budget in ("growing", "fixed"):
         for key, theirs in beside[budget]["published"].items() if beside[budget] else ():
-            (title, show), ours = _PUBLISHED[key], beside[budget]["ours"][key]
+            (title, show), ours = measures[key], beside[budget]["ours"][key]
             rows.append([budget, beside[budget]["arm"], title, show(theirs), show(ours), theirs, ours])
     columns = [Column("budget", "Training data"), Column("arm", ""), Column("measure", "Measure")]
     columns += [
@@ -205,16 +256,16 @@ def published(summary: Record) -> Iterator[Table]:
         caption += f" Partners here are drawn from {len(summary['data'])} languages, there from {LARGEST_K}."
     yield Table("published", f"{caption} {held_out_note(summary)}{unstated}", columns, rows)
 
-    measures = {"best_k": "k*", "err_alone": "k = 1", "err_peak": "At k*", "err_twelve": "k = 12"}
+    titles = {"best_k": "k*", "err_alone": "k = 1", "err_peak": "At k*", "err_twelve": "k = 12"}
     columns = [
-        Column(f"{key}_{side}", f"{title}, {side}", "count" if key == "best_k" else "err")
-        for key, title in measures.items()
+        Column(f"{key}_{side}", f"{title}, {side}", "count" if key == "best_k" else "score")
+        for key, title in titles.items()
         for side in ("paper", "here")
     ]
     rows = [
         [
             *language_cells(summary, code),
-            *(sides[side][key] for key in measures for side in ("published", "ours")),
+            *(sides[side][key] for key in titles for side in ("published", "ours")),
         ]
         for code, sides in beside["by_language"].items()
     ]

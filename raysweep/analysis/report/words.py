@@ -1,15 +1,70 @@
 """How numbers, lists and settings are written, the same in every part of the report."""
 
-import unicodedata
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from raysweep.analysis.arms import TUNED
+from raysweep.analysis.diagnosis import WORDS
 from raysweep.analysis.estimate import ALPHA, Record
+from raysweep.analysis.scale import Scale
+from raysweep.study.trial import LOOKUP
+from raysweep.tasks import get_task
 
 Finding = tuple[str, str]  # a headline, and the evidence for it
 
 UNKNOWN = "–"
 HELD_OUT = "†"
+MISTAKES = {"missed": "missed edits", "wrong": "wrong edits", "broken": "right words broken"}
+
+
+class Terms(NamedTuple):
+    """The words for scores that go one way or the other."""
+
+    key: str  # under which summary.json has a score
+    label: str
+    sign: int  # times this, higher is better
+    worsen: str = "lower"
+    improve: str = "raise"
+    decline: str = "decline"
+    declines: str = "declines"
+    drop: str = "drop"
+    peak: str = "peak"
+    best: str = "highest"
+    better: str = "higher"
+    worse: str = "lower"
+
+
+def scale(summary: Record) -> Scale:
+    return Scale(**summary["metric"])
+
+
+def terms(summary: Record) -> Terms:
+    metric = scale(summary)
+    if not metric.lower_is_better:
+        return Terms(metric.name, metric.label, 1)
+    falling = ("raise", "lower", "rise", "worsens", "rise", "minimum", "lowest", "better", "worse")
+    return Terms(metric.name, metric.label, -1, *falling)
+
+
+def edits_text(summary: Record) -> bool:
+    return get_task(summary["task"]).edits_text if summary["task"] else scale(summary).reduction
+
+
+def mean_score(summary: Record, languages: Sequence[str], split: str = "test") -> str:
+    """Such as "mean test ERR over 12 languages", or "test ERR of da", for a sentence."""
+    score = f"{split} {terms(summary).label}"
+    if len(languages) == 1:
+        return f"{score} of {languages[0]}"
+    return f"mean {score} over {count(len(languages), 'language')}"
+
+
+def predictors(summary: Record) -> dict[str, str]:
+    t = terms(summary)
+    return {
+        "isolation": "syntactic isolation",
+        f"solo_{t.key}": f"{t.label} alone",
+        "train_size": "training size",
+    }
 
 
 def number(value: float | None, digits: int = 3, sign: str = "") -> str:
@@ -18,6 +73,11 @@ def number(value: float | None, digits: int = 3, sign: str = "") -> str:
 
 def percent(value: float | None, digits: int = 0) -> str:
     return UNKNOWN if value is None else f"{number(100 * value, digits)}%"
+
+
+def share_of_peak(relative: float | None) -> float | None:
+    """None for a drop of more than the peak, whose share tells only how near the peak is to zero."""
+    return None if relative is None or relative > 1 else relative
 
 
 def p_value(p: float | None) -> str:
@@ -38,6 +98,15 @@ def significant(p: float | None) -> bool:
     return p is not None and p < ALPHA
 
 
+def above_zero(record: Record) -> bool:
+    """Whether the whole interval is, as it is printed."""
+    return record["low"] is not None and round(record["low"], 3) > 0
+
+
+def below_zero(record: Record) -> bool:
+    return record["high"] is not None and round(record["high"], 3) < 0
+
+
 def limits(record: Record) -> str:
     return (
         "no interval"
@@ -50,9 +119,8 @@ def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}" if n == 1 else f"{n:,} {noun}s"
 
 
-def printable(text: str) -> str:
-    """Without control characters, which a terminal or TeX would act on."""
-    return "".join(" " if unicodedata.category(char) in ("Cc", "Zl", "Zp") else char for char in text)
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def quoted(name: str) -> str:
@@ -62,6 +130,11 @@ def quoted(name: str) -> str:
 def listing(items: Sequence[Any], conjunction: str = "and") -> str:
     words = [str(item) for item in items]
     return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def some(items: Sequence[Any], most: int = 8) -> str:
+    """A listing that stays short."""
+    return listing(items if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1} more"])
 
 
 def spans(ks: Sequence[int] | None) -> str:
@@ -113,13 +186,19 @@ def settings(values: Record) -> str:
     phrases = []
     for key, value in values.items():
         name = key.replace("_", " ")
-        if value is None or isinstance(value, bool):
+        if value == TUNED:
+            phrases.append(f"{name} chosen for each k")
+        elif value is None or isinstance(value, bool):
             phrases.append(name if value else f"no {name}")
         elif key in _SETTINGS and not isinstance(value, str):
             phrases.append(_SETTINGS[key].format(value))
         else:
-            phrases.append(f"{name} {value}")
+            phrases.append(f"{name} {setting(value)}")
     return ", ".join(phrases)
+
+
+def setting(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) and value % 1 else str(value)
 
 
 def plain_arm(summary: Record) -> Record:
@@ -133,8 +212,43 @@ def compared_arms(summary: Record) -> dict[str, Record]:
 
 def featured_arms(summary: Record) -> dict[str, Record]:
     """The arms that share the main figures: all of a few, or else the paper's pair of budgets."""
-    arms = compared_arms(summary)
+    # A mean over other languages would not compare.
+    included = plain_arm(summary)["included"]
+    arms = {name: arm for name, arm in compared_arms(summary).items() if arm["included"] == included}
     if len(arms) <= 3:
         return arms
     budgets = [name for name, arm in arms.items() if list(arm["changes"]) == ["budget"] or name == "fixed"]
     return {name: arms[name] for name in [summary["plain_arm"], *budgets[:1]]}
+
+
+def kinds_of_error(summary: Record) -> dict[tuple[str, str], str]:
+    """The label of each. Where every word needs an answer, most kinds never occur."""
+    errors = plain_arm(summary)["errors"] or ()
+    return {
+        (among, kind): f"{label if edits_text(summary) or kind != 'wrong' else 'wrong words'}, {among}"
+        for kind, label in MISTAKES.items()
+        for among in WORDS
+        if edits_text(summary) or kind == "wrong" or any(at[among][kind] for at in errors)
+    }
+
+
+def errors_unit(summary: Record) -> str:
+    return "per word that needs a change" if scale(summary).reduction else "per word"
+
+
+def zero_shot_arms(summary: Record) -> dict[str, Record]:
+    return {name: arm["zero_shot"] for name, arm in summary["arms"].items() if arm["zero_shot"]}
+
+
+def baseline(summary: Record) -> Record | None:
+    """The lookup table as a baseline, which it is not for a sweep of the lookup table."""
+    is_the_model = plain_arm(summary)["settings"].get("trainer") == LOOKUP
+    return None if is_the_model and not plain_arm(summary)["settings"].get("budget") else summary["lookup"]
+
+
+def has_one_k(summary: Record) -> bool:
+    return len(plain_arm(summary)["frontier"]) == 1
+
+
+def has_one_subset(summary: Record) -> bool:
+    return len(plain_arm(summary)["subsets"] or ()) == 1
