@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from raysweep import __version__
 from raysweep.errors import RaysweepError
 from raysweep.store import Store
-from raysweep.store.changes import corpus_change
+from raysweep.store.changes import plan_changes
 from raysweep.study.planning import Plan, plan
 from raysweep.study.reading import Overrides, SpaceSource
 from raysweep.tuning.backlog import Backlog
@@ -121,7 +121,7 @@ def run_plan(sweep_plan: Plan, output: str | Path | None, options: Options, bega
     with signals.caught(), store.lock() as token, run_log(store, began):
         log.info("raysweep %s has planned %s.", __version__, sweep_plan.name)
         with display:
-            for notice in filter(None, [*sweep_plan.notices, corpus_change(store, sweep_plan)]):
+            for notice in (*sweep_plan.notices, *plan_changes(store, sweep_plan)):
                 display.say(f"Note: {notice}")
             store.write_plan(sweep_plan)
             backlog = Backlog(start_planner(sweep_plan, store, options.search_alg), store, display.say)

@@ -113,6 +113,8 @@ class EnginePool:
                     f"The engine on {_describe(address)} cannot start. {_why(error)}"
                 ) from None
             return
+        if not engine.started:  # the time that it took to start was not idle
+            engine.used = max(engine.used, time.monotonic())
         engine.answer, engine.started = None, True
         self._failed_starts.pop(address, None)
         if news:

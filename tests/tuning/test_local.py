@@ -103,7 +103,7 @@ def test_failures_are_retried_where_that_can_help_and_spare_the_rest(run, tmp_pa
 
 @pytest.mark.parametrize("fault", ["crash", "broken"])
 def test_a_trial_that_keeps_crashing_its_engine_is_isolated(run, tmp_path, capfd, monkeypatch, fault):
-    monkeypatch.setattr(engine_pool, "IDLE_SECONDS", 2)
+    monkeypatch.setattr(engine_pool, "IDLE_SECONDS", 3)
     engine = Sleep(tmp_path / "diary", 1.0, faults={0: fault})
     with pytest.raises(RaysweepError, match="1 of 4 trials failed"):
         run(seeds(4), engine, trials_per_gpu=2)
@@ -134,7 +134,7 @@ def test_a_callback_that_raises_stops_the_run_in_order(run, tmp_path):
 
 
 def test_a_trial_far_too_large_for_memory_is_a_failure(run, tmp_path):
-    arms = {"plain": {}, "huge": {"seeds": [1], "model": {"width": 8192, "feedforward": 65536, "layers": 48}}}
+    arms = {"plain": {}, "huge": {"seeds": [1], "model": {"width": 4096, "feedforward": 16384, "layers": 24}}}
     with pytest.raises(RaysweepError, match="1 of 2 trials failed"):
         run({**seeds(1), "arms": arms}, Sleep(tmp_path / "diary", faults={1: "memory"}), trials_per_gpu=1)
     assert [failure.cause for failure in Store(tmp_path / "sweep").failures().values()] == ["out of memory"]

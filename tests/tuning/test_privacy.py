@@ -34,9 +34,21 @@ def addresses(trace):
     return set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace))
 
 
-def test_a_local_run_reaches_for_nothing_but_loopback(tmp_path):
+@pytest.fixture
+def can_watch():
     if not shutil.which("strace") or subprocess.run([*ISOLATED, *WATCHED, "true"]).returncode:
         pytest.skip("needs strace, ip and the right to make a network namespace")
+
+
+def test_the_watch_sees_the_namespaces_outside_address(can_watch):
+    script = "import socket; socket.socket().bind(('192.0.2.1', 0))"
+    watched = subprocess.run(
+        [*ISOLATED, *WATCHED, sys.executable, "-c", script], capture_output=True, text=True
+    )
+    assert addresses(watched.stderr) == {"192.0.2.1"}
+
+
+def test_a_local_run_reaches_for_nothing_but_loopback(can_watch, tmp_path):
     arms = {"net": {"train": {"max_steps": 5}}, "table": {"trainer": "lookup"}}
     space = write_space(tmp_path, {**TINY, "languages": ["synth-a"], "arms": arms})
     # As a user has it: none of Ray's settings, no cluster's file at home, and Ray imported beforehand.
@@ -50,7 +62,6 @@ def test_a_local_run_reaches_for_nothing_but_loopback(tmp_path):
     )
     trace = (tmp_path / "trace").read_text()
     assert "127.0.0.1" in trace
-    # To learn whether a port is free, or IPv6 works, Ray binds to it and never listens.
     assert addresses(trace) <= LOOPBACK, [line for line in trace.splitlines() if addresses(line) - LOOPBACK]
 
 
