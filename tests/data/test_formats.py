@@ -87,6 +87,7 @@ REFUSED = [
     pytest.param("train.norm", "a\ta\n" + "b" * 4_000_001, "line 2", "more than 4,000,000", id="long line"),
     pytest.param("train.json", '[{"raw": "' + "b" * 4_300_000, "line 1", "4,000,000", id="long record"),
     ("train.csv", 'raw,norm,note\na,a,"two\nlines"\n"b\nb",b,\n', "line 4", "no line break"),
+    pytest.param("train.csv", "raw,norm" + ",x" * 20_000, "line 1", "16,384 columns", id="wide"),
     ("train.tsv", "informal\tformal\nu\tyou\n", "line 1", "--columns raw=informal,gold=formal"),
     ("train.json", '[{"src": ["u"], "tgt": ["you"]}]', "line 1", "--columns raw=src"),
     ("train.json", f"[{GOOD_RECORD}]\n[{GOOD_RECORD}]", "line 2", "more after the array"),

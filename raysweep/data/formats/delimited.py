@@ -13,6 +13,7 @@ from raysweep.data.sentence import Location
 
 _DELIMITERS = "\t,;|"
 _HEADER_WITHIN = 20  # lines, so that a title may stand above it
+_MAX_COLUMNS = 16_384  # as many as Excel has
 _QUOTED_CELL = re.compile(r'"([^"]|"")*+"')
 
 Row = tuple[int, list[str]]  # the line that it starts on, and its cells
@@ -37,6 +38,9 @@ def read_delimited(
     """
     lines = read_lines(stream, name)
     head = list(islice(lines, _HEADER_WITHIN))
+    for number, line in enumerate(head, 1):
+        if max(map(line.count, _DELIMITERS)) >= _MAX_COLUMNS:
+            raise Location(name, number).error(f"this line has more than {_MAX_COLUMNS:,} columns.")
     start, delimiter, names = _find_header(head, name, known)
     if is_header(names):
         width, words = len(names), [column for column, cell in enumerate(names) if known(cell)]
@@ -110,8 +114,8 @@ def _shows_quoting(lines: Iterable[str], width: int) -> bool:
     """
     needed, all_quoted, unclosed = False, True, ""
     for line in lines:
-        if not unclosed and '"' not in line:
-            all_quoted = all_quoted and not line.strip()
+        if '"' not in line and not (unclosed and "\t" in line):
+            all_quoted = all_quoted and bool(unclosed or not line.strip())
             continue
         cells, unclosed = (unclosed + line).split("\t"), ""
         last = cells[-1]
