@@ -12,7 +12,6 @@ from raysweep.cli.common import (
     TaskOption,
     parse_columns,
     print_json,
-    print_notices,
 )
 
 app = typer.Typer()
@@ -34,6 +33,7 @@ def bench(
     from raysweep.bench import cases
     from raysweep.data.loading import load_corpus
     from raysweep.errors import RaysweepError
+    from raysweep.notices import print_notices
     from raysweep.tasks import DEFAULT_TASK
 
     corpus = None
