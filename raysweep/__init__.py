@@ -12,6 +12,7 @@ _HOMES = {
     "Normalizer": "model.normalizer",
     "Outcome": "sweep",
     "Plan": "study.planning",
+    "Predictor": "model.predictor",
     "Summary": "analysis",
     "Trainer": "trainers.protocol",
     "analyze": "analysis",
@@ -20,7 +21,7 @@ _HOMES = {
     "load_results": "store.table",
     "normalize": "model.streaming",
     "plan": "study.planning",
-    "predict": "model.streaming",
+    "predict": "model.prediction",
     "run": "sweep",
     "score": "data.comparison",
 }
@@ -32,8 +33,9 @@ if TYPE_CHECKING:
     from raysweep.data.comparison import score as score
     from raysweep.model.export import export as export
     from raysweep.model.normalizer import Normalizer as Normalizer
+    from raysweep.model.prediction import predict as predict
+    from raysweep.model.predictor import Predictor as Predictor
     from raysweep.model.streaming import normalize as normalize
-    from raysweep.model.streaming import predict as predict
     from raysweep.store.curves import load_curves as load_curves
     from raysweep.store.table import load_results as load_results
     from raysweep.study.planning import Plan as Plan

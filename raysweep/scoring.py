@@ -1,7 +1,6 @@
 """The counts that every score is made of, and the metrics that tasks read from them."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,8 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Flags = NDArray[np.bool_]
-# A raw word and its gold: one per token, or each distinct pair with its count, in order of first use.
-Pairs = Iterable[tuple[str, str]] | Mapping[tuple[str, str], int]
 
 
 @dataclass(frozen=True)
@@ -104,25 +101,3 @@ class Marks:
 
     def _total(self, among: Flags) -> int:
         return int(self.tokens[among].sum())
-
-
-def lookup_table(train: Pairs) -> dict[str, str]:
-    """Each raw word's most frequent gold. A tie goes to the one seen first."""
-    table: dict[str, str] = {}
-    for (raw, gold), _ in Counter(train).most_common():
-        table.setdefault(raw, gold)
-    return table
-
-
-def score_table(table: Mapping[str, str], pairs: Pairs) -> Counts:
-    """Scores a word-for-word replacement. A word that the table lacks stays as it is."""
-    tokens = changed = correct = 0
-    for (raw, gold), count in Counter(pairs).items():
-        tokens += count
-        changed += count * (raw != gold)
-        correct += count * (table.get(raw, raw) == gold)
-    return Counts(tokens, changed, correct)
-
-
-def format_err(err: float | None) -> str:
-    return "none" if err is None else f"{err:.4f}"

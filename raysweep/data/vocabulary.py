@@ -10,7 +10,6 @@ from raysweep.tasks import DEFAULT_TASK, Task
 
 PAD, START, END = 0, 1, 2
 FIRST_SYMBOL = 3
-MAX_WORD = DEFAULT_TASK.max_symbols
 
 
 @dataclass(frozen=True)

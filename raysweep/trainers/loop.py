@@ -164,8 +164,13 @@ class _Loop:
 
 
 def _zipped(folder: Path) -> bytes:
+    """Without the files' times, so that equal states give equal bytes."""
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
+    with zipfile.ZipFile(buffer, "w") as archive:
         for path in sorted(folder.rglob("*")):
-            archive.write(path, path.relative_to(folder))
+            name = path.relative_to(folder).as_posix()
+            if path.is_dir():
+                archive.mkdir(name)
+            else:
+                archive.writestr(zipfile.ZipInfo(name), path.read_bytes())
     return buffer.getvalue()
