@@ -129,13 +129,15 @@ def run_plan(sweep_plan: Plan, output: str | Path | None, options: Options, bega
             display.say(f"{store}: {planned:,} trials, {done:,} done, {planned - done:,} to run.")
             stats = _train(backlog, token, options, display, signals) if backlog else []
 
-        from raysweep.analysis import update_report
-        from raysweep.analysis.terminal import print_summary
         from raysweep.store.table import write_results
 
         results = write_results(store)
         if signals.received is not None:
             raise Interrupted(signals.received)
+
+        from raysweep.analysis import update_report
+        from raysweep.analysis.terminal import print_summary
+
         # The store alone says what is finished.
         wanted = {trial.id for trial in backlog.planner.plan.trials} - backlog.found
         trained, planned = store.finished(wanted), len(wanted) + len(backlog.found)
@@ -166,14 +168,17 @@ def _train(
         """They take seconds, which the driver has to spare once the trials are training."""
         display.stepped.wait()
         for name in _REPORT_MODULES:
-            import_module(name)
+            if not over.is_set():
+                import_module(name)
 
+    over = threading.Event()
     loader = threading.Thread(target=load_report_modules, daemon=True)
     loader.start()
     driver = Driver(backlog, token, options, display, signals)
     try:
         driver.run()
     finally:
+        over.set()
         display.stepped.set()
         loader.join()
     return driver.stats
