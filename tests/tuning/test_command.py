@@ -116,7 +116,7 @@ def test_a_run_first_says_what_it_leaves_out_and_what_it_reads_anew(tmp_path):
     with Command(space, tmp_path / "sweep", "--set", "arms=a", "--task", "normalization") as command:
         assert command.finish() == 0, command.stderr
     notes = command.stderr.partition("1 trials, 0 done")[0]
-    assert "notes.docx" in notes and "left out" in notes and "differently" in notes
+    assert "notes.docx" in notes and "leaves out b" in notes and "differently" in notes
 
 
 def test_results_are_bit_identical_after_ctrl_c_sigterm_sigkill_and_a_move(space, undisturbed, tmp_path):
