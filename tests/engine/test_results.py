@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import astuple
+from functools import partial
 
 import pytest
 import safetensors.torch
@@ -12,6 +13,7 @@ from raysweep.data.loading import load_corpus
 from raysweep.data.vocabulary import END, START
 from raysweep.engine.checkpoints import Saver
 from raysweep.engine.cohort import Cohort
+from raysweep.engine.cpu.step import CpuStep
 from raysweep.engine.evaluation import Evaluator
 from raysweep.engine.layout import Layout
 from raysweep.engine.lexicon import Lexicon
@@ -30,14 +32,14 @@ A, B, C, _ = DEMO.vocabulary.languages
 MODEL = ModelSettings(width=32, layers=1, heads=2, feedforward=64)
 
 
-def train(folder, trial, corpus=DEMO, precision=torch.float32, stop_at=None):
+def train(folder, trial, corpus=DEMO, precision=torch.float32, stop_at=None, kind=PortableStep):
     store, lexicon = Store(folder), Lexicon(corpus, torch.device("cpu"))
     saver, run = Saver(store, print), Run(trial, keep_weights=True)
-    step = PortableStep(Layout(trial.model, corpus.vocabulary), lexicon, 1, precision)
+    step = kind(Layout(trial.model, corpus.vocabulary), lexicon, 1, precision)
     cohort = Cohort(step, Evaluator(lexicon), saver, 600)
     cohort.admit(run)
     while cohort.members:
-        run.dropped = run.progress.step == stop_at
+        run.dropped = stop_at is not None and run.progress.step >= stop_at
         cohort.advance()
     saver.close()
     return store.read_result(trial.id), store.read_weights(trial.id)
@@ -65,9 +67,10 @@ def decoder(weights, vocabulary):
     return decode
 
 
-def test_the_golden_loss_curve(tmp_path):
+@pytest.mark.parametrize("kind", [PortableStep, CpuStep])
+def test_the_golden_loss_curve(tmp_path, kind):
     """These are the first release's. If they move by more than rounding, stored trials need new ids."""
-    result, _ = train(tmp_path, trial_of(40))
+    result, _ = train(tmp_path, trial_of(40), kind=kind)
     assert NUMERICS == 1
     assert [point.loss for point in result.curve] == pytest.approx(
         [1.97104, 1.31439, 1.03758, 0.78666], rel=2e-4
@@ -104,11 +107,13 @@ def test_outside_normalization_a_word_that_cannot_be_read_is_wrong(tmp_path):
     assert (result.test["xx"].wer, result.errors) == (2 / 5, None)
 
 
-def test_a_trial_begun_in_fp32_stays_in_it_on_a_cpu_with_bf16(tmp_path):
-    whole = train(tmp_path / "whole", trial_of(20))
-    assert train(tmp_path / "resumed", trial_of(20), stop_at=7) == (None, None)
-    assert train(tmp_path / "resumed", trial_of(20), precision=torch.bfloat16) == whole
-    fresh, _ = train(tmp_path / "fresh", trial_of(20), precision=torch.bfloat16)
+@pytest.mark.parametrize("kind", [PortableStep, CpuStep])
+def test_a_trial_begun_in_fp32_stays_in_it_on_a_cpu_with_bf16(tmp_path, kind):
+    run = partial(train, trial=trial_of(20), kind=kind)
+    whole = run(tmp_path / "whole")
+    assert run(tmp_path / "resumed", stop_at=7) == (None, None)
+    assert run(tmp_path / "resumed", precision=torch.bfloat16) == whole
+    fresh, _ = run(tmp_path / "fresh", precision=torch.bfloat16)
     assert (whole[0].provenance["precision"], fresh.provenance["precision"]) == ("float32", "bfloat16")
 
 

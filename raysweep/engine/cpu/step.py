@@ -50,18 +50,30 @@ class CpuStep:
     ) -> None:
         threadpool_limits(1, "blas")  # how BLAS splits a product over threads could change its rounding
         self.layout, self.lexicon = layout, lexicon
-        self.precision = precision or fastest_precision(lexicon.device)
-        self.name = f"cpu {dtype_name(self.precision)}"
         self.chunk = 4
         self.state = weights.new_state(layout, slots, lexicon.device)
 
-        self._cores, self._core = cores, _Core(self.precision)
         self._pool = ThreadPoolExecutor(cores, "core", _start_thread)  # its threads end when it is collected
         self._noise = dropout.noise(layout, lexicon.device)
         self._exact = [Parts(layout, flat) for flat in self.state[0]]
-        self._rounded = torch.empty(layout.size, dtype=self.precision)
+        self.precision = precision or fastest_precision(lexicon.device)
+
+    @property
+    def name(self) -> str:
+        return f"cpu {dtype_name(self.precision)}"
+
+    @property
+    def precision(self) -> torch.dtype:
+        return self._rounded.dtype
+
+    @precision.setter
+    def precision(self, precision: torch.dtype) -> None:
+        """A cohort sets it for each trial. The buffers take memory only as they are used."""
+        layout = self.layout
+        self._core = _Core(precision)
+        self._rounded = torch.empty(layout.size, dtype=precision)
         self._rounded_parts = Parts(layout, self._rounded)
-        gradients = self._gradients = torch.empty(sizing.MAX_SHARDS, layout.size, dtype=self.precision)
+        gradients = self._gradients = torch.empty(sizing.MAX_SHARDS, layout.size, dtype=precision)
         # A shard that is never used takes no memory. No pass writes the gaps between tensors.
         self._gradient_parts = cache(lambda shard: Parts(layout, gradients[shard].zero_()))
 
