@@ -11,7 +11,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
@@ -21,7 +21,7 @@ import ray
 from ray.exceptions import AuthenticationError
 
 from raysweep.errors import RaysweepError
-from raysweep.tuning import ray_internals
+from raysweep.tuning import orphans, ray_internals
 from raysweep.tuning.environment import environment
 from raysweep.tuning.machine import MEGABYTE, Machine
 from raysweep.tuning.run_log import LOG, log
@@ -36,8 +36,6 @@ _PRIVATE_ENVIRONMENT = {
     "RAY_AUTH_MODE": "token",  # other users of the machine can reach loopback too
     "RAY_AUTH_TOKEN_PATH": "",
     "RAY_worker_niceness": "0",  # by default the engines would yield to every other program
-    # Or Ray's agents would outlive a killed driver by a minute.
-    "RAY_enable_pipe_based_agent_to_parent_health_check": "1",
     # Workers started ahead, one per core, would delay the engines, and nobody reads the rest.
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
@@ -71,6 +69,7 @@ def private_ray(machine: Machine, temporary: Path, signals: Signals) -> Iterator
         stack.enter_context(environment(RAY_TMPDIR=str(folder)))
         others = set(psutil.Process().children())
         services: list[psutil.Process] = []
+        watchers = stack.enter_context(ExitStack())  # which end after the shutdown
         stack.callback(_shut_down, services)
         # SLURM and `timeout` signal every process of a job. Only the driver may hear it, or the engines
         # would die before their last checkpoint.
@@ -90,6 +89,7 @@ def private_ray(machine: Machine, temporary: Path, signals: Signals) -> Iterator
                 raise RaysweepError(f"Ray cannot start on this machine. {LOG} has the details.") from error
             finally:
                 services += set(psutil.Process().children()) - others
+                watchers.enter_context(orphans.watch(services))
         vital = {service.name(): service for service in services if service.name() in _VITAL_PROCESSES}
         yield partial(_check, vital, {temporary.parent, folder.parent})
 
@@ -106,18 +106,13 @@ def _check(vital: dict[str, psutil.Process], folders: set[Path]) -> None:
 
 def _shut_down(services: list[psutil.Process]) -> None:
     """Ray would give each of its processes a second to obey a signal that none of them hears."""
-    processes = list(services)
-    for service in services:
-        with suppress(psutil.NoSuchProcess):
-            processes += service.children(recursive=True)
+    processes = orphans.with_descendants(services)
 
     def kill_once_disconnected() -> None:
         while ray.is_initialized():
             time.sleep(0.02)
         time.sleep(0.2)
-        for process in processes:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        orphans.kill(processes)
 
     killer = threading.Thread(target=kill_once_disconnected, daemon=True)
     killer.start()

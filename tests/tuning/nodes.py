@@ -2,12 +2,13 @@
 
 import os
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from unittest.mock import patch
 
 import psutil
 from ray.cluster_utils import Cluster
 
+from raysweep.tuning import orphans
 from raysweep.tuning.ray_session import private_settings
 
 _NOTICE_LOSSES_SOON = {
@@ -46,7 +47,5 @@ def processes_of(node):
 
 def unplug(cluster, node):
     """End every process of a node at once, with no word to the head."""
-    for process in processes_of(node):
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+    orphans.kill(processes_of(node))
     cluster.remove_node(node, allow_graceful=False)
