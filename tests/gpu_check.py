@@ -51,7 +51,7 @@ SPACE = {
 SMALL_SPACE = {
     **TINY,
     "k": [4],
-    "train": {**TINY["train"], "max_steps": 300},
+    "train": {**TINY["train"], "max_steps": 200, "eval_every": 100},
     "arms": {
         "plain": {},
         "smoothed": {"train": {**RECIPE, "label_smoothing": [0.05, 0.2]}},
@@ -94,7 +94,7 @@ def tests(folder, gpu):
 
 
 def sweep(folder, gpu):
-    """A sweep whose driver is killed and started again must store what a calm one does, bit for bit."""
+    """A sweep that is killed and started again must store what a calm one does, bit for bit."""
     space = write_space(folder, SPACE if gpu else SMALL_SPACE)
     options = ["--device", "cuda", "--trials-per-gpu", "16"] if gpu else ["--device", "cpu"]
     store = Store(folder / "resumed")
@@ -106,15 +106,15 @@ def sweep(folder, gpu):
 
     often = "--checkpoint-seconds", "0.5" if gpu else "0.1"
     with Command(space, store.folder, *options, *often, cwd=CHECKOUT) as killed:
-        killed.await_(
-            lambda: (done := set(store.ids_in("results"))) and set(store.ids_in("checkpoints")) - done
-        )
-        killed.process.kill()
-        killed.finish()
-    before, checkpoints = stored_bytes(store.folder), len(set(store.ids_in("checkpoints")))
+        killed.await_(lambda: store.ids_in("results"))
+        begun = store.ids_in("checkpoints") | store.ids_in("results")
+        killed.await_(lambda: store.ids_in("checkpoints") - begun)  # leaving the block kills every process
+    before = stored_bytes(store.folder)
+    checkpoints = len(store.ids_in("checkpoints") - set(before))
+    require(checkpoints, "the kill interrupted no trial")
     resumed, calm = run_to_the_end(store.folder), run_to_the_end(folder / "calm")
 
-    require(len(before) < len(resumed) == len(calm), "the kill came too late, or trials are missing")
+    require(set(resumed) == set(calm), "the two sweeps hold different trials")
     require(all(resumed[trial] == stored for trial, stored in before.items()), "a finished trial changed")
     for trial, (result, _) in resumed.items():
         step = result.provenance["step"]
