@@ -29,7 +29,7 @@ for index, kernel in enumerate(kernels):
 
 
 def machine_code(tree: Path, default_fusion: bool) -> list[tuple[str, int, list[str]]]:
-    """For each launch: its kernel's name, its bytes of shared memory, and its encoded instructions."""
+    """For each launch: its kernel's name, its bytes of shared memory, and its instructions."""
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join([str(tree), *sys.path]),
         "TRITON_INTERPRET": "0",
@@ -44,11 +44,13 @@ def machine_code(tree: Path, default_fusion: bool) -> list[tuple[str, int, list[
 
 
 def instructions(cubin: Path) -> list[str]:
-    listing = subprocess.check_output([triton.knobs.nvidia.nvdisasm.path, "-c", "-hex", cubin], text=True)
-    halves = re.findall(r"/\* 0x([0-9a-f]{16}) \*/", listing)
-    if not halves:
+    """Less the addresses of spilled registers: Triton 3.6's assembler picks others from run to run."""
+    command = [triton.knobs.nvidia.nvdisasm.path, "-c", cubin]
+    listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    found = re.findall(r"^\s*/\*[0-9a-f]+\*/\s*(.*;)", listing, re.MULTILINE)
+    if not found:
         sys.exit(f"nvdisasm listed no instruction:\n{listing}")
-    return [low + high for low, high in zip(halves[::2], halves[1::2], strict=True)]
+    return [re.sub(r"\[R1(\+\w+)?\]", "[stack]", instruction) for instruction in found]
 
 
 def main(commit: str = LAST_RUN_ON_A_GPU) -> None:

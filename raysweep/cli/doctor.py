@@ -11,8 +11,8 @@ from raysweep.cli.common import (
     TaskOption,
     parse_columns,
     print_json,
-    print_notices,
 )
+from raysweep.notices import print_notices
 
 app = typer.Typer()
 
