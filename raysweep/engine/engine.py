@@ -62,7 +62,7 @@ class Engine:
         # A sweep goes shape by shape. So only the last trial's lanes keep spare slots, for its successors.
         self._last_shape: Shape | None = None
         self._notices: dict[str, bool] = {}  # text -> told
-        self._stats: dict[str, float] = {"model_steps": 0, "out_of_memory": 0}
+        self._stats: dict[str, float] = {"model_steps": 0}
         self._broken: str | None = None
         self._closed = False
 
@@ -116,10 +116,7 @@ class Engine:
             return new
 
     def stats(self) -> dict[str, float]:
-        """Counts of `model_steps` and of `out_of_memory` events, each of which fails all trials of one lane.
-
-        Once there is a step, also the wall-clock times `first_step` and `last_step`.
-        """
+        """`model_steps` taken and, once there are any, the wall-clock times `first_step` and `last_step`."""
         with self._changed:
             return dict(self._stats)
 
@@ -191,7 +188,6 @@ class Engine:
         broken = self._gpu and not _device_answers()
         with self._changed:
             lane.capacity = 0
-            self._stats["out_of_memory"] += out_of_memory
             if broken:
                 self._broken = self._broken or cause
             for run in list(self._runs.values()) if broken else lane.runs:
