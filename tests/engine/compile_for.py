@@ -42,5 +42,7 @@ if __name__ == "__main__":
     layout = Layout(model, corpus().vocabulary)
     state = weights.new_state(layout, 1, torch.device("cpu"))
     space = Workspace(layout, state, state[0].bfloat16(), 2048, launch_settings(model, capability))
-    kernels = graphs.compile_all(program.training(space, 1, "smoothed" in sys.argv[3:]) + program.scoring(space))
+    kernels = graphs.compile_all(
+        program.training(space, 1, "smoothed" in sys.argv[3:]) + program.scoring(space)
+    )
     print(json.dumps([[kernel.name, kernel.metadata.shared] for kernel in kernels]))
