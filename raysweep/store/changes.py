@@ -39,10 +39,6 @@ def plan_changes(store: Store, plan: Plan) -> list[str]:
     return notices
 
 
-def corpus_change(store: Store, plan: Plan) -> str | None:
-    return " ".join(plan_changes(store, plan)) or None
-
-
 def _corpus_changes(earlier: PlanRecord, plan: Plan) -> Iterator[str]:
     if earlier.task != plan.corpus.task.name:
         yield f"was read for the task {earlier.task}"

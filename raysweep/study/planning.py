@@ -84,8 +84,8 @@ class Plan:
 
     def __repr__(self) -> str:
         arms = [arm.name for arm in self.arms[:5]] + ["…"] * (len(self.arms) > 5)
-        trials, languages = len(self.expected), len(self.corpus.languages)
-        return f"<Plan {self.name}: {trials:,} trial{'s' * (trials != 1)}, N = {languages}, arms {'; '.join(arms)}>"
+        trials = f"{len(self.expected):,} trial{'s' * (len(self.expected) != 1)}"
+        return f"<Plan {self.name}: {trials}, N = {len(self.corpus.languages)}, arms {'; '.join(arms)}>"
 
 
 def _distinct(trials: Iterable[Trial]) -> tuple[Trial, ...]:
