@@ -4,22 +4,23 @@ The best of many dev scores is mostly luck. So each subset's score is shrunk tow
 partners predict, by as much as the runs show to be noise, and company is advised only on evidence.
 """
 
-from itertools import product
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cho_factor, cho_solve
+from scipy.special import ndtri
 
 from raysweep.analysis.arms import ArmResults
 from raysweep.analysis.estimate import ALPHA, ROUNDING, Estimate, Floats, Record, Unavailable
 
-LIKELY = 0.8  # the chance of beating alone that a subset needs if it is clearly better than its like
+LIKELY = 0.8  # the chance of beating alone that a subset needs if one of its partners clearly helps
 _FEWEST_DEGREES = 2
 # The variances that are tried for the effects of partners and of k, and for what is peculiar to a subset.
 # Each is in units of the variance between runs.
 _EFFECT_VARIANCES = (0.003, 0.03, 0.3, 3, 30, 3000)
 _SUBSET_VARIANCES = (0, 0.3, 2, 30)
+_PENALTY = 4  # in deviance, for each of the three that is taken to matter: about a test at 5%
 
 
 class _Shrunk(NamedTuple):
@@ -29,9 +30,17 @@ class _Shrunk(NamedTuple):
     loadings: Floats
     own: Floats
     noise: float  # the variance between runs
+    df: float  # of that variance
+    effects: Floats  # of the partners
+    errors: Floats  # their covariance is `errors @ errors.T`
 
     def variance(self, subset: int) -> float:
         return (self.loadings[subset] ** 2).sum() + self.own[subset]
+
+    def leads(self) -> tuple[Floats, Floats]:
+        """Each partner's effect less the median partner's, and the variance of that."""
+        median = np.argsort(self.effects, kind="stable")[len(self.effects) // 2]
+        return self.effects - self.effects[median], ((self.errors - self.errors[median]) ** 2).sum(1)
 
     def variances_against(self, subset: int) -> Floats:
         """Of each subset's difference from this one."""
@@ -59,28 +68,26 @@ def recommend(arm: ArmResults, language: str, dev_words: int | None = None) -> R
     squares = np.bincount(subset, (merit - means[subset]) ** 2)
     if squares.sum() < ROUNDING**2:  # a trainer without randomness: its repeats are no further evidence
         n = np.ones_like(n)
-    df = n.sum() - 2
-    if df < _FEWEST_DEGREES:
+    if n.sum() - 2 < _FEWEST_DEGREES:
         raise Unavailable("there are too few runs to tell a gain from noise")
-    partners = np.delete(members[1:], column, axis=1)
-    shrunk = _shrink(partners, means[1:], n[1:], squares.sum(), df)
+    met = members.any(0) & ~members[0]
+    partners, others = members[1:, met], list(compress(arm.languages, met))
+    shrunk = _shrink(partners, means[1:], n, squares.sum())
 
-    def difference(value: float, variance: float) -> Estimate:
+    def difference(value: Floats | float, variance: Floats | float) -> Estimate:
         # Two models differ on at least this share of the dev words, and each such word is a toss of a coin.
-        return Estimate.of(value, variance + (abs(value) / dev_words if dev_words else 0), df)
+        return Estimate.of(value, variance + (abs(value) / dev_words if dev_words else 0), shrunk.df)
 
-    sizes = partners.sum(1)
-    pick = _smallest_near_best(shrunk, sizes)
+    pick = _smallest_near_best(shrunk, partners.sum(1))
+    # Shrinking leaves some luck in the best of many, so the pick's own error is widened as for all of them.
+    widening = (ndtri(ALPHA / 2 / len(partners)) / ndtri(ALPHA / 2)) ** 2
     noise_alone = max(shrunk.noise, squares[0] / max(n[0] - 1, 1)) / n[0]
-    gain = difference(shrunk.means[pick] - means[0], shrunk.variance(pick) + noise_alone)
+    gain = difference(shrunk.means[pick] - means[0], widening * shrunk.variance(pick) + noise_alone)
     chance = 1 - float(gain.p_above_zero())
-    like = np.flatnonzero(sizes == sizes[pick])
-    typical = like[np.argsort(shrunk.means[like], kind="stable")[(len(like) - 1) // 2]]
-    lead = difference(shrunk.means[pick] - shrunk.means[typical], shrunk.variances_against(pick)[typical])
-    stands_out = lead.p_above_zero() < ALPHA / partners.shape[1]
-    evidence = (
-        "clear" if gain.interval()[0] > ROUNDING else "likely" if stands_out and chance >= LIKELY else None
-    )
+    leads = difference(*shrunk.leads())
+    helping = partners[pick] & (leads.p_above_zero() < ALPHA / partners.shape[1])
+    evidence = "likely" if helping.any() and chance >= LIKELY else None
+    evidence = "clear" if gain.interval()[0] > ROUNDING else evidence
 
     def measured(index: int) -> Record:
         rows = runs[subset == index]
@@ -96,6 +103,7 @@ def recommend(arm: ArmResults, language: str, dev_words: int | None = None) -> R
     return {
         "subset": candidate["subset"] if evidence else [language],
         "evidence": evidence,
+        "helping": [code for code, helps in zip(others, helping, strict=True) if helps],
         "subsets_tried": len(partners),
         "candidate": candidate,
         "alone": measured(0),
@@ -111,40 +119,49 @@ def _smallest_near_best(shrunk: _Shrunk, sizes: NDArray[np.intp]) -> int:
     return int(near[np.lexsort((-shrunk.means[near], sizes[near]))[0]])
 
 
-def _shrink(
-    partners: NDArray[np.bool_], means: Floats, n: NDArray[np.intp], squares: float, df: int
-) -> _Shrunk:
+def _shrink(partners: NDArray[np.bool_], means: Floats, n: NDArray[np.intp], squares: float) -> _Shrunk:
     """A linear mixed model, with the variances that make the scores likeliest.
 
     A subset's score is a level, a random walk over log k, an effect for each partner, and a part of its own.
-    `squares` is the sum of squares between the runs of equal subsets.
+    `n` counts the runs of each subset, alone first, and `squares` is the sum of squares within them.
     """
     k = partners.sum(1) + 1
     levels = np.unique(k)
     walk = (k[:, None] >= levels[1:]) * np.sqrt(np.diff(np.log(levels)))
-    design = np.hstack([np.ones((len(k), 1)), walk, partners - partners.mean(1, keepdims=True)])
-    centred = means - means.mean()
+    design = np.hstack([np.ones((len(k), 1)), walk, partners])
+    centred, df = means - means.mean(), n.sum() - 2
 
-    def fits(of_subset: float) -> tuple[float, tuple]:
-        spread = of_subset + 1 / n
+    variances = np.array(list(product(_EFFECT_VARIANCES, repeat=2)))
+    priors = np.repeat(variances, [walk.shape[1], partners.shape[1]], axis=1)
+    precisions = np.pad(1 / priors, ((0, 0), (1, 0)))[:, None] * np.eye(design.shape[1])  # the level is free
+
+    def fit(of_subset: float) -> tuple[float, float, Floats, Floats, float]:
+        """The best pair of effect variances, all tried at once."""
+        spread = of_subset + 1 / n[1:]
         weighted = design.T / spread
-        gram, moments, total = weighted @ design, weighted @ centred, centred**2 @ (1 / spread) + squares
-        tried = []
-        for variances in product(_EFFECT_VARIANCES, repeat=2):
-            prior = np.repeat(variances, [walk.shape[1], partners.shape[1]])
-            factor = cho_factor(gram + np.diag([0, *1 / prior]), check_finite=False)
-            effects = cho_solve(factor, moments, check_finite=False)
-            noise = max(total - effects @ moments, ROUNDING**2) / df
-            volume = np.log(spread).sum() + np.log(prior).sum() + 2 * np.log(factor[0].diagonal()).sum()
-            deviance = round(volume + df * np.log(noise), 6)  # a tie goes to the most shrinkage
-            tried.append((deviance, (of_subset, np.triu(factor[0]), effects, noise)))
-        return min(tried, key=lambda fit: fit[0])
+        posteriors, moments = weighted @ design + precisions, weighted @ centred
+        effects = np.linalg.solve(posteriors, moments)
+        noise = np.maximum((centred**2 / spread).sum() + squares - effects @ moments, ROUNDING**2) / df
+        volume = np.log(spread).sum() + np.log(priors).sum(1) + np.linalg.slogdet(posteriors).logabsdet
+        claims = (of_subset > 0) + (variances > _EFFECT_VARIANCES[0]).sum(1)
+        deviance = (volume + df * np.log(noise) + _PENALTY * claims).round(6)
+        best = np.argmin(deviance)
+        return deviance[best], of_subset, posteriors[best], effects[best], noise[best]
 
     # Without repeats, what is peculiar to a subset cannot be told from noise, and counts as noise.
-    candidates = _SUBSET_VARIANCES if squares >= ROUNDING**2 else (0,)
-    _, (of_subset, root, effects, noise) = min(map(fits, candidates), key=lambda fit: fit[0])
-    predicted = design @ effects
-    kept = of_subset / (of_subset + 1 / n)  # of a subset's distance from the prediction
-    loadings = np.sqrt(noise) * (1 - kept)[:, None] * (design @ np.linalg.inv(root))
-    shrunk = means.mean() + predicted + kept * (centred - predicted)
-    return _Shrunk(shrunk, loadings, noise * of_subset * (1 - kept), noise)
+    fits = map(fit, _SUBSET_VARIANCES if n.max() > 1 else (0,))
+    _, of_subset, posterior, effects, noise = min(fits, key=lambda each: each[0])
+    spread = of_subset + 1 / n[1:]
+    predicted, kept = design @ effects, of_subset / spread  # of a subset's distance from the prediction
+    inverse = np.linalg.inv(np.linalg.cholesky(posterior, upper=True))
+    whitened = design @ inverse
+    fitted = (kept + (1 - kept) * (whitened**2).sum(1) / spread).sum()  # the degrees of freedom used up
+    return _Shrunk(
+        means=means.mean() + predicted + kept * (centred - predicted),
+        loadings=np.sqrt(noise) * (1 - kept)[:, None] * whitened,
+        own=noise * of_subset * (1 - kept),
+        noise=noise,
+        df=max(n.sum() - 1 - fitted, 1),
+        effects=effects[-partners.shape[1] :],
+        errors=np.sqrt(noise) * inverse[-partners.shape[1] :],
+    )

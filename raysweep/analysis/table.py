@@ -2,7 +2,6 @@
 
 import io
 import re
-import unicodedata
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from raysweep.analysis import cells
 from raysweep.analysis.arms import RUN, SETTINGS
 from raysweep.analysis.diagnosis import MISTAKE_COLUMNS
 from raysweep.analysis.scale import METRICS, Scale
+from raysweep.data.codes import plain_spelling
 from raysweep.data.formats.delimited import read_delimited
 from raysweep.errors import RaysweepError
 from raysweep.store.table import COLUMNS
@@ -233,7 +233,7 @@ def _refuse_lookalikes(names: pd.Series, where: str) -> None:
     """A slip in typing would otherwise found an arm or a language of its own."""
     seen: dict[str, str] = {}
     for line, name in names.drop_duplicates().items():
-        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        first = seen.setdefault(plain_spelling(name), name)
         if first != name:
             raise RaysweepError(
                 f"{where} {line}: {names.name} {name!r} looks like {first!r} above. Spell them alike, or "

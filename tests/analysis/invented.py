@@ -87,11 +87,8 @@ def falling(trial, code):
     return share - 0.03 * np.log2(20_000 * trial.k / trial.budget) if trial.budget else share
 
 
-def sweep(folder, space, keep=lambda trial: True, truth=falling, old=False, **options):
-    """A real plan and corpus with invented results, in which `truth` of the needed edits are made.
-
-    Searches run to their end. `old` results have no errors by kind, as those of format 1.
-    """
+def sweep(folder, space, keep=lambda trial: True, truth=falling, **options):
+    """A real plan and corpus with invented results, in which `truth` of the needed edits are made."""
     planned, store = plan(space, **options), Store(folder)
     sizes = {}
     for code, language in planned.corpus.languages.items():
@@ -102,19 +99,19 @@ def sweep(folder, space, keep=lambda trial: True, truth=falling, old=False, **op
         planner = start_planner(planned, store, None)
         while trials := planner.ask():
             for trial in filter(keep, trials):
-                result = _result(trial, sizes, truth, old)
+                result = _result(trial, sizes, truth)
                 store.write_result(result, None)
                 planner.tell(trial, result.dev)
     return folder
 
 
-def _result(trial, sizes, truth, old):
+def _result(trial, sizes, truth):
     rng = np.random.default_rng(int(trial.id, 16))
     codes = (*trial.subset, *trial.zero_shot)
 
     def counts(code, split, share):
         tokens, changed = sizes[code, split]
-        return Counts(tokens, changed, tokens - changed + round(changed * share))
+        return Counts(tokens, changed, tokens - changed + round(changed * min(share, 1)))
 
     def mistakes(of):
         """Every error is a missed edit, and a quarter of them are of seen words."""
@@ -142,7 +139,7 @@ def _result(trial, sizes, truth, old):
         best_step=trial.step_cap if trial.k > 1 else trial.step_cap // 2,
         dev=dev,
         test=test,
-        errors=None if old else {code: mistakes(test[code]) for code in codes},
+        errors={code: mistakes(test[code]) for code in codes},
         trained_tokens=dict.fromkeys(trial.subset, 1),
         curve=curve,
         provenance={"device": "cpu", "precision": "fp32"},

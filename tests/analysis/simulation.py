@@ -1,6 +1,6 @@
 """How often the analyzer's tests and intervals are wrong, on simulated sweeps with a known truth.
 
-`python -m tests.analysis.simulation [SWEEPS]` prints the table in docs/statistics.md.
+`python -m tests.analysis.simulation [frontier] [advice] [other]` prints the tables in docs/statistics.md.
 """
 
 import sys
@@ -26,7 +26,7 @@ DESIGNS = {
     "half finished": {},
     "controls": {"ks": [1, 2, 3, 4, 6, 12]},
     "demo": {"n": 4, "seeds": 1, "repeats": 1},
-    "target": None,
+    "target": {},
 }
 SLOPE = 0.025 / 8  # a decline of 0.025 between the thirds of the paper's design
 PLANTED = 0.05
@@ -176,19 +176,20 @@ def grid(simulation):
     }
 
 
-if __name__ == "__main__":
-    sweeps = int(sys.argv[1]) if sys.argv[1:] else 2000
-    advice = (no_partner, good_partner)
-    experiments = (flat, falling, two_arms, partner, *advice, unseen, grid)
-    table = {
-        name: Simulation(name).rates(sweeps, *(experiments if DESIGNS[name] is not None else advice))
-        for name in DESIGNS
-    }
+def print_rates(sweeps, designs, *experiments):
+    table = {name: Simulation(name).rates(sweeps, *experiments) for name in designs}
     print("| Percent |", " | ".join(table), "|\n" + "|---" * (len(table) + 1) + "|")
     for key in sorted(table["paper"]):
-        print(
-            "|",
-            key,
-            "|",
-            *(f"{100 * rates[key]:.1f} |" if key in rates else "– |" for rates in table.values()),
-        )
+        cells = (f"{100 * rates[key]:.1f} |" if key in rates else "– |" for rates in table.values())
+        print("|", key, "|", *cells, flush=True)
+
+
+if __name__ == "__main__":
+    drawn = [name for name in DESIGNS if name != "target"]
+    tables = {
+        "frontier": (drawn, flat, falling, two_arms, partner),
+        "advice": (DESIGNS, no_partner, good_partner),
+        "other": (drawn, unseen, grid),
+    }
+    for name in sys.argv[1:] or tables:
+        print_rates(2000, *tables[name])

@@ -2,7 +2,17 @@
 
 import pytest
 
-from tests.analysis.simulation import Simulation, falling, flat, partner, two_arms
+from tests.analysis.simulation import (
+    Simulation,
+    falling,
+    flat,
+    good_partner,
+    grid,
+    no_partner,
+    partner,
+    two_arms,
+    unseen,
+)
 
 
 @pytest.mark.parametrize("design", ["paper", "one seed", "half finished"])
@@ -23,3 +33,17 @@ def test_a_planted_partner_is_found_and_none_where_there_is_none():
     rates = Simulation("paper").rates(200, partner)
     assert rates["found: a partner"] >= 0.95
     assert rates["false partner, of any pair"] <= 0.07
+
+
+@pytest.mark.parametrize("design", ["paper", "target"])
+def test_a_planted_partner_is_recommended_and_none_where_there_is_none(design):
+    rates = Simulation(design).rates(200, no_partner, good_partner)
+    assert rates["advised: the partner"] >= 0.75 and rates["advised: a partner twice as good"] >= 0.97
+    assert max(rates["false advice, flat truth"], rates["false advice, a harmful partner"]) <= 0.05
+    assert min(rates["covered: advised gain, flat truth"], rates["covered: advised gain, a partner"]) >= 0.92
+
+
+def test_the_zero_shot_curve_and_a_grids_best_frontier_keep_their_level():
+    rates = Simulation("controls").rates(300, unseen, grid)
+    assert max(rates["false zero-shot trend"], rates["false curse, best on dev"]) <= 0.07
+    assert min(rates["covered: zero-shot curve"], rates["covered: best-on-dev frontier"]) >= 0.92

@@ -137,3 +137,44 @@ def test_too_many_languages_are_refused():
     frame = pd.DataFrame({"subset": "+".join(map(str, range(300))), "language": ["0"], "test_err": 0.1})
     with pytest.raises(RaysweepError, match="the limit is 256"):
         raysweep.analyze(frame)
+
+
+def two_optimizers(**second):
+    return pd.concat([TABLE.assign(optimizer="adam"), TABLE.assign(optimizer="sgd", **second)])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        two_optimizers(),
+        two_optimizers().drop(columns=["seed", "repeat"]),
+        two_optimizers(seed=TABLE["seed"] + 10),
+        two_optimizers()
+        .sample(frac=0.6, random_state=0)
+        .drop(columns="repeat")
+        .query("subset != 'da+de+en'"),
+    ],
+    ids=["crossed", "no seeds", "other seeds", "with holes"],
+)
+def test_runs_are_not_pooled_across_an_unknown_factor(table):
+    with pytest.raises(RaysweepError, match=r"column 'optimizer' has the same values.*'arm'.*'repeat'"):
+        read(table.to_csv(index=False))
+
+
+def test_other_unknown_columns_are_only_named():
+    runs = TABLE.groupby(["subset", "seed", "repeat"]).ngroup()
+    family = TABLE["language"].map({"da": "north", "de": "west", "en": "west"})
+    summary = raysweep.analyze(TABLE.assign(seconds=runs * 1.7, family=family, note="ok"))
+    assert summary["arms"] == raysweep.analyze(TABLE)["arms"]
+    assert any("“seconds”, “family” and “note”" in gap for gap in summary["gaps"])
+
+
+def test_runs_of_different_devices_are_named():
+    table = TABLE.assign(device="cpu", precision=TABLE["seed"].map({0: "fp32", 1: "bf16"}))
+    assert any("8 runs on cpu in fp32" in gap and "in bf16" in gap for gap in raysweep.analyze(table)["gaps"])
+    assert not any("device" in gap for gap in raysweep.analyze(table.assign(precision="fp32"))["gaps"])
+
+
+def test_tuning_runs_are_left_out():
+    table = pd.concat([TABLE.assign(tuning=False), TABLE.assign(tuning=True, test_err=0)])
+    assert raysweep.analyze(table)["arms"] == raysweep.analyze(TABLE)["arms"]

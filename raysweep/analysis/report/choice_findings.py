@@ -61,10 +61,10 @@ def _evidence(summary: Record, advice: Record) -> str:
         f"With luck discounted, {name}, {among}, has a gain in dev {t.label} of {number(candidate['gain'])} "
         f"({limits(candidate)})."
     )
+    if helping := advice["helping"]:
+        detail += f" The typical partner is clearly worse for it than {listing(helping, 'or')}."
     if advice["evidence"] == "likely":
-        detail += (
-            " It is clearly better than the typical subset of its size; more seeds would settle the rest."
-        )
+        detail += " More seeds would settle the comparison with training alone."
     if None not in (candidate["test"], alone["test"]):
         detail += (
             f" On test, which had no say, it scores {number(candidate['test'])} "
@@ -85,7 +85,7 @@ def for_each_language(summary: Record) -> Iterator[Finding]:
     if company and not arm["target"]:
         yield (
             f"On dev, chosen company is advised for {len(company)} of {count(len(advice), 'language')}.",
-            f"They are {some(company, 5)}. Each language is judged by itself, so up to one in twenty gets "
+            f"They are {some(company, 5)}. Each language is judged by itself, so about one in twenty gets "
             "such advice by chance. The table of recommendations has the evidence and the test scores.",
         )
 

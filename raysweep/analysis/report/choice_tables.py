@@ -43,7 +43,7 @@ def recommendations(summary: Record) -> Table:
     caption = (
         "What to train for each language, chosen on dev with luck discounted. A positive gain is an "
         "improvement on training alone. The evidence is clear if the 95% interval is above zero, and likely "
-        "if most of it is and the subset is clearly better than the typical one of its size."
+        "if most of it is and one of the partners is clearly better than the typical one."
     )
     return Table("recommendations", f"{caption} {held_out_note(summary, marked=True)}", columns, rows)
 
