@@ -22,7 +22,7 @@ def errors_by_k(rows: pd.DataFrame, languages: Sequence[str], scale: Scale) -> l
     """Each kind's share, such that the six add up to what the mean test score lacks of perfection."""
     total = "test_changed" if scale.reduction else "test_tokens"
     needed = [*MISTAKE_COLUMNS, total]
-    rows = rows.reindex(columns=[*RUN, "language", *needed]).dropna()
+    rows = rows[rows["trained"]].reindex(columns=[*RUN, "language", *needed]).dropna()
     if rows.empty or not scale.is_built_in:
         raise Unavailable("these results have no counts of errors by kind, which older trials did not record")
     rows = rows[rows["language"].isin(languages) & (rows[total] > 0)]

@@ -128,7 +128,7 @@ def _result(trial, sizes, truth):
         Evaluation(
             step=trial.step_cap * done // 4,
             loss=1 / done,
-            dev={code: counts(code, "dev", truth(trial, code) * done / 4) for code in trial.subset},
+            dev={code: counts(code, "dev", truth(trial, code) * done / 4) for code in codes},
         )
         for done in range(1, 5)
         if trial.step_cap >= 4

@@ -7,7 +7,7 @@ import pytest
 import raysweep
 from raysweep.analysis.searches import tuned_settings
 from tests.analysis import invented
-from tests.analysis.reading import Page, headlines, sentences
+from tests.analysis.reading import Page, check_figures, headlines, sentences
 
 
 @pytest.mark.parametrize(
@@ -94,3 +94,9 @@ def test_the_recipe_arms_answer_whether_the_curse_survives():
     assert "which points to the training recipe." in text
     assert "which points to conflicting labels or the training recipe." in text
     assert "the curse remains in “recipe”; it is not clear in “recipe_tag”." in text
+
+
+def test_the_tuned_figure(tmp_path):
+    grid = [invented.table(n=2, seed=lr, arm=f"g,lr={lr}", lr=lr) for lr in (1, 2)]
+    raysweep.analyze(pd.concat(grid), tmp_path)
+    check_figures(tmp_path, "frontier languages groups shapley tuned")

@@ -154,7 +154,7 @@ def test_the_lookup_trainer_is_not_its_own_baseline(tmp_path):
 
 
 def test_errors_by_kind_add_up_to_the_frontier(tmp_path):
-    summary = raysweep.analyze(invented.sweep(tmp_path, SPACE))
+    summary = raysweep.analyze(invented.sweep(tmp_path, SPACE | {"score": "all"}))
     arm = summary["arms"]["default"]
     totals = [sum(at["seen"].values()) + sum(at["unseen"].values()) for at in arm["errors"]]
     assert totals == pytest.approx([1 - point["err"] for point in arm["frontier"]])
@@ -163,7 +163,7 @@ def test_errors_by_kind_add_up_to_the_frontier(tmp_path):
 
 
 def test_learning_curves_by_k(tmp_path):
-    curves = raysweep.analyze(invented.sweep(tmp_path, SPACE))["learning_curves"]
+    curves = raysweep.analyze(invented.sweep(tmp_path, SPACE | {"score": "all"}))["learning_curves"]
     assert [(curve["k"], curve["runs"]) for curve in curves] == [(1, 8), (2, 8), (3, 8), (4, 2)]
     halfway = curves[2]["points"][1]
     assert (halfway["step"], halfway["dev"], halfway["loss"]) == pytest.approx(

@@ -51,7 +51,8 @@ def _controls(summary: Record) -> Iterator[Finding]:
             headline = f"Arm {title} scores {verdict} than {plain}"
             detail = f"The difference in {level} is {_difference(overall, comparison, len(compared))}."
             if decline:
-                headline += f" on average, with no clear difference in {t.decline}"
+                headline += " on average"
+                headline += f", with no clear difference in {t.decline}" * (decline["p"] is not None)
                 detail += f" That in {t.decline} is {difference}."
             differing.append((overall["difference"], (f"{headline}.", detail)))
         else:
@@ -107,9 +108,17 @@ def _recipes(summary: Record) -> Iterator[Finding]:
     t = terms(summary)
     verdicts: dict[str, list[str]] = {}
     values = []
+    # A search has a finding of its own.
+    searched = {name for grid in summary["grids"].values() for name in grid["arms"]}
+    searched |= {name for name, arm in summary["arms"].items() if arm["tuned"]}
     for name, arm in compared_arms(summary).items():
         decline = arm["versus_plain"] and arm["versus_plain"]["decline"]
-        if decline and RECIPE_CAUSE in arm["remedies"] and not arm["tuned"] and above_zero(decline["plain"]):
+        if (
+            decline
+            and RECIPE_CAUSE in arm["remedies"]
+            and name not in searched
+            and above_zero(decline["plain"])
+        ):
             own = decline["arm"]
             if own["low"] is not None:
                 verdict = (
@@ -176,7 +185,12 @@ def _errors(summary: Record) -> Iterator[Finding]:
     curse = arm["curse"]
     if not words.edits_text(summary) or curse["decline"] is None or not above_zero(curse):
         return
-    if not by_k.keys() >= {*curse["low_k"], *curse["high_k"]}:
+    # With counts for only some of the runs, the parts would not add up to the decline.
+    if any(
+        by_k.get(point["k"], {}).get("runs") != point["runs"]
+        for point in arm["frontier"]
+        if point[t.key] is not None
+    ):
         return
 
     def share(kind: str, among: str, side: str) -> float:

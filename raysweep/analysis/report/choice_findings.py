@@ -97,17 +97,13 @@ def groups(summary: Record) -> Iterator[Finding]:
     fewest, most = arm["groups"][0], arm["groups"][-1]
     point = words.scale(summary).point
     enough = next(group for group in arm["groups"] if t.sign * (most["dev"] - group["dev"]) <= point)
-    models = count(enough["models"], "model")
-    headline = (
-        f"For {count(len(arm['included']), 'language')}, it takes {models} to come within {point:g} of the "
-        f"best mean dev {t.label} that the trained subsets can give."
-    )
     scores = {len(group["subsets"]): group["test"] for group in (fewest, enough, most)}
-    detail = listing([f"{number(test)} with {count(models, 'model')}" for models, test in scores.items()])
+    with_each = listing([f"{number(test)} with {count(models, 'model')}" for models, test in scores.items()])
     yield (
-        headline,
-        f"Mean test {t.label} is {detail}. The subsets are chosen on dev, where luck favours having more; "
-        "this describes the runs and is not a test.",
+        f"With the subsets that are best on dev, mean test {t.label} is {with_each}.",
+        f"On dev, it takes {count(enough['models'], 'model')} to come within {point:g} of the best that the "
+        f"trained subsets give these {len(arm['included'])} languages. This describes the runs and is not a "
+        "test: more models can also pick more lucky runs.",
     )
 
 

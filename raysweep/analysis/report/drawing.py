@@ -110,8 +110,8 @@ def fit_to_means(axes: Axes, all_series: Sequence[Series], metric: str) -> None:
     """An interval from two runs can be twenty times as tall as the frontier, and must not set the scale."""
     means = [point[metric] for series in all_series for point in series.points if point[metric] is not None]
     room = max(0.3 * (max(means) - min(means)), 0.05)
-    bottom, top = axes.get_ylim()
-    axes.set_ylim(max(bottom, min(means) - room), min(top, max(means) + room))
+    below, above = np.clip(np.abs(np.subtract(axes.get_ylim(), (min(means), max(means)))), room / 3, room)
+    axes.set_ylim(min(means) - below, max(means) + above)
 
 
 def draw_frontiers(

@@ -257,7 +257,7 @@ def _partners(summary: Record) -> Iterator[Finding]:
 
 def _zero_shot(summary: Record) -> Iterator[Finding]:
     t = terms(summary)
-    for name, zero_shot in list(words.zero_shot_arms(summary).items())[:3]:
+    for name, zero_shot in list(words.zero_shot_arms(summary).items())[:1]:
         opening = "On" if len(summary["arms"]) == 1 else f"In arm {words.quoted(name)}, on"
         opening += " languages that a model was not trained on"
         points, trend = (

@@ -69,7 +69,7 @@ def _sources(summary: Record) -> Iterator[str]:
 def _languages(summary: Record) -> Iterator[str]:
     data, exclusion, arm = summary["data"], summary["exclusion"], plain_arm(summary)
     if arm["target"]:
-        yield f"The report follows {arm['target']} alone: the scores of its partners are in no average."
+        yield f"The report follows {arm['target']} alone: what its partners score is left out."
     if summary["synthetic"]:
         yield "The demo corpus is synthetic: these results say nothing about real languages."
     if sample := arm["settings"].get("test_sample"):

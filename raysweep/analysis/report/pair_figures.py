@@ -138,7 +138,7 @@ def _heat_map(
     upright = drawing.text_inches(along) < 0.9 * cell
     bottom = 0.38 if upright else drawing.text_inches(along) + 0.35
     # The colour bar and the axes' labels need their room, however few the rows or columns.
-    tall, wide = max(height, drawing.text_inches([label], 9)), max(width, 0.7)
+    tall, wide = max(height, 0.9 * drawing.text_inches([label, "Language scored."], 9)), max(width, 0.7)
     figure = Figure((margin + wide + 0.85, bottom + tall + 0.1))
     axes = drawing.place(figure, margin + (wide - width) / 2, bottom + (tall - height) / 2, width, height)
     colours, low, high = "Blues", values.min(), values.max() + 1e-9
