@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from raysweep.errors import RaysweepError
-from raysweep.notices import print_notices, printable  # noqa: F401
 
 Space = Annotated[
     str, typer.Argument(metavar="SPACE", help="A YAML file, or the name of a built-in search space.")

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +16,7 @@ from raysweep.engine.lexicon import Lexicon
 
 # Held while a CUDA graph is recorded, and by whoever frees graphs or memory, which could spoil it.
 recording = threading.Lock()
+_COMPILERS = {"fused": "triton", "cpu": "numba"}  # by step
 
 
 class Step(Protocol):
@@ -58,10 +60,8 @@ def provenance(step: Step) -> dict[str, str]:
         "torch": str(torch.__version__),
         "numpy": np.__version__,
     }
-    if step.name.startswith("fused"):
-        import triton
-
-        recorded["triton"] = triton.__version__
+    if compiler := _COMPILERS.get(step.name.split()[0]):
+        recorded[compiler] = import_module(compiler).__version__
     return recorded
 
 

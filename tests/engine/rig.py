@@ -8,6 +8,7 @@ import torch
 
 from raysweep.data.corpus import Corpus, Language, Split
 from raysweep.engine import weights
+from raysweep.engine.cpu.step import CpuStep
 from raysweep.engine.feed import Feed
 from raysweep.engine.fused.settings import launch_settings
 from raysweep.engine.layout import Layout
@@ -18,7 +19,7 @@ from raysweep.study.trial import Trial
 
 GPU = torch.cuda.is_available()
 # With no GPU, "fused" runs the kernels in Triton's interpreter, in fp32.
-STEPS = ["portable", "fused", pytest.param("portable on a GPU", marks=pytest.mark.gpu)]
+STEPS = ["portable", "cpu", "fused", pytest.param("portable on a GPU", marks=pytest.mark.gpu)]
 SMALL = ModelSettings(width=64, layers=1, heads=2, feedforward=72)
 _LETTERS = [chr(0x3B1 + i) for i in range(150)]  # more than a kernel takes at a time
 
@@ -44,11 +45,11 @@ def lexicon(device="cpu"):
     return Lexicon(corpus(), torch.device(device))
 
 
-def make_step(name, model, slots=1, capability=None):
-    words = lexicon("cuda" if GPU and name != "portable" else "cpu")
-    layout = Layout(model, corpus().vocabulary)
+def make_step(name, model, slots=1, capability=None, words_on=lexicon):
+    words = words_on("cuda" if GPU and name not in ("portable", "cpu") else "cpu")
+    layout = Layout(model, words.corpus.vocabulary)
     if name != "fused":
-        return PortableStep(layout, words, slots, torch.float32)
+        return (CpuStep if name == "cpu" else PortableStep)(layout, words, slots, torch.float32)
     from raysweep.engine.fused.step import FusedStep
 
     capability = capability or (torch.cuda.get_device_capability() if GPU else (9, 0))

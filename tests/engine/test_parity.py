@@ -1,4 +1,4 @@
-"""Both steps against `torch.nn.Transformer` on padded words, and the fused one against the portable one."""
+"""Every step against `torch.nn.Transformer` on padded words and, with dropout, against the portable one."""
 
 import random
 from functools import cache
@@ -11,11 +11,7 @@ from raysweep.data.corpus import Corpus, Language, Split
 from raysweep.data.vocabulary import END, PAD
 from raysweep.engine import packing, selfcheck, weights
 from raysweep.engine.feed import Feed, side_by_side
-from raysweep.engine.fused.settings import launch_settings
-from raysweep.engine.fused.step import FusedStep
-from raysweep.engine.layout import Layout
 from raysweep.engine.lexicon import Lexicon
-from raysweep.engine.portable import PortableStep
 from raysweep.study.settings import ModelSettings
 from raysweep.tasks import get_task
 from tests.engine.rig import GPU, SMALL, STEPS, batches, lexicon, make_step, stirred, trial
@@ -145,14 +141,9 @@ def long_words(task_name):
 @pytest.mark.parametrize("name", STEPS)
 @pytest.mark.parametrize("task", ["g2p", "inflection"])
 def test_words_of_63_symbols_a_side_train_and_score_as_in_the_stock_transformer(name, task):
-    words = Lexicon(long_words(task), torch.device("cuda" if GPU and name != "portable" else "cpu"))
     model = NO_DROPOUT.model_copy(update={"language_tag": True})
-    layout, train = Layout(model, words.corpus.vocabulary), words.words["b", "train"]
-    if name == "fused":
-        capability = torch.cuda.get_device_capability() if GPU else (9, 0)
-        step = FusedStep(layout, words, 1, launch_settings(model, capability))
-    else:
-        step = PortableStep(layout, words, 1, torch.float32)
+    step = make_step(name, model, words_on=lambda device: Lexicon(long_words(task), torch.device(device)))
+    words, train = step.lexicon, step.lexicon.words["b", "train"]
     batch = Feed(words, trial(words=len(train)).model_copy(update={"subset": ("b",)})).ahead(0)
     assert train.all() and words.sizes[train[:3]].tolist() == [packing.TILE] * 3
 
