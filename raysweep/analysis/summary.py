@@ -244,7 +244,7 @@ def _devices(rows: pd.DataFrame) -> list[Record]:
     """Where the runs trained. A lookup table comes out the same anywhere."""
     runs = rows.drop_duplicates(["arm", *RUN]).reindex(columns=["trainer", "device", "precision"])
     runs = runs[runs["trainer"] != LOOKUP].dropna(subset=["device", "precision"], how="all")
-    counts = runs.value_counts(["device", "precision"], dropna=False)
+    counts = runs.value_counts(["trainer", "device", "precision"], dropna=False)
     return counts.reset_index(name="runs").to_dict("records")  # type: ignore[return-value]
 
 

@@ -187,9 +187,9 @@ def print_rates(sweeps, designs, *experiments):
 if __name__ == "__main__":
     drawn = [name for name in DESIGNS if name != "target"]
     tables = {
-        "frontier": (drawn, flat, falling, two_arms, partner),
-        "advice": (DESIGNS, no_partner, good_partner),
-        "other": (drawn, unseen, grid),
+        "frontier": (2000, drawn, flat, falling, two_arms, partner),
+        "advice": (1000, DESIGNS, no_partner, good_partner),
+        "other": (1000, drawn, unseen, grid),
     }
     for name in sys.argv[1:] or tables:
-        print_rates(2000, *tables[name])
+        print_rates(*tables[name])

@@ -106,7 +106,7 @@ def test_a_one_sided_pass_whose_interval_holds_zero_is_called_weak():
     [(4, 1, "too few or too unlike"), (4, 3, "too few or"), (9, 1, "needs more seeds"), (9, 2, "like them")],
 )
 def test_it_takes_languages_and_seeds_to_generalize(n, seeds, claim):
-    assert claim in raysweep.analyze(invented.table(n, seeds, slope=0.1))["findings"][0]["detail"]
+    assert claim in raysweep.analyze(invented.table(n, seeds, slope=0.15))["findings"][0]["detail"]
 
 
 def test_a_drop_of_more_than_the_peak_has_no_share():

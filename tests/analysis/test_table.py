@@ -178,3 +178,8 @@ def test_runs_of_different_devices_are_named():
 def test_tuning_runs_are_left_out():
     table = pd.concat([TABLE.assign(tuning=False), TABLE.assign(tuning=True, test_err=0)])
     assert raysweep.analyze(table)["arms"] == raysweep.analyze(TABLE)["arms"]
+
+
+def test_each_trainer_may_have_its_own_device():
+    table = pd.concat([TABLE.assign(arm=name, trainer=name, device=f"{name} card") for name in ("a", "b")])
+    assert not any("device" in gap for gap in raysweep.analyze(table)["gaps"])

@@ -1,5 +1,6 @@
 """What is missing from the results, and where that weakens the analysis."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from raysweep.analysis.estimate import Record
@@ -54,11 +55,13 @@ def _sources(summary: Record) -> Iterator[str]:
         yield f"Runs are pooled across the unused columns: {some(list(map(quoted, unused)), 12)}."
     if not (metric := words.scale(summary)).is_built_in:
         yield f"{'Lower' if metric.lower_is_better else 'Higher'} {metric.label} is taken as better."
-    if len(summary["devices"]) > 1:
+    # Trainers name devices in their own ways, and are never pooled.
+    trainers = Counter(kind["trainer"] for kind in summary["devices"])
+    if mixed := [kind for kind in summary["devices"] if trainers[kind["trainer"]] > 1]:
         kinds = [
             f"{count(kind['runs'], 'run')} on {kind['device'] or 'an unknown device'}"
             + (f" in {kind['precision']}" if kind["precision"] else "")
-            for kind in summary["devices"]
+            for kind in mixed
         ]
         yield (
             f"Results from different devices or precisions are pooled: {some(kinds)}. No interval here "
