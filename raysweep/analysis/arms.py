@@ -73,7 +73,7 @@ class ArmResults:
     @cached_property
     def subset_numbers(self) -> NDArray[np.intp]:
         """Each run's row in `by_subset`."""
-        return self.runs.groupby(["k", "subset"], observed=True).ngroup().to_numpy(np.intp)
+        return np.asarray(self.runs.groupby(["k", "subset"], observed=True).ngroup(), np.intp)
 
     def members(self, run: int) -> list[str]:
         return list(compress(self.languages, self.trained[run]))

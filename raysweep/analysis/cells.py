@@ -12,6 +12,7 @@ import pandas as pd
 from raysweep.errors import RaysweepError
 
 _BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"}  # never for a language or an arm
+_LARGEST = 1e15
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -82,17 +83,26 @@ def _number(text: str) -> float:
         value = float(text.replace("−", "-").replace(",", "."))
     except ValueError:
         value = np.inf
-    if not abs(value) < 1e15:
+    if not abs(value) < _LARGEST:
         raise ValueError("which is not a number")
     return value
 
 
-def score(text: str) -> float:
+def scores(cells: pd.Series, is_reduction: bool, where: str) -> pd.Series:
+    """Nearly every score is distinct, so a column of sound numbers is not read cell by cell."""
+    if cells.dtype == np.float64 and not (
+        cells.abs().max() >= _LARGEST or (is_reduction and cells.max() > 1)
+    ):
+        return cells
+    return convert(cells, _reduction if is_reduction else _score, where)
+
+
+def _score(text: str) -> float:
     return _number(text.removesuffix("%").strip()) / (100 if text.endswith("%") else 1)
 
 
-def reduction(text: str) -> float:
-    if (value := score(text)) > 1 + 1e-6:
+def _reduction(text: str) -> float:
+    if (value := _score(text)) > 1 + 1e-6:
         raise ValueError("but ERR is a fraction, at most 1: divide percentages by 100")
     return value
 

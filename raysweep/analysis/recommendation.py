@@ -16,6 +16,7 @@ from raysweep.analysis.estimate import ALPHA, ROUNDING, Estimate, Floats, Record
 
 LIKELY = 0.8  # the chance of beating alone that a subset needs if one of its partners clearly helps
 _FEWEST_DEGREES = 2
+_MOST_KNOTS = 16  # values of k at which the curve over k may bend
 # The variances that are tried for the effects of partners and of k, and for what is peculiar to a subset.
 # Each is in units of the variance between runs.
 _EFFECT_VARIANCES = (0.003, 0.03, 0.3, 3, 30, 3000)
@@ -76,7 +77,7 @@ def recommend(arm: ArmResults, language: str, dev_words: int | None = None) -> R
 
     def difference(value: Floats | float, variance: Floats | float) -> Estimate:
         # Two models differ on at least this share of the dev words, and each such word is a toss of a coin.
-        return Estimate.of(value, variance + (abs(value) / dev_words if dev_words else 0), shrunk.df)
+        return Estimate.of(value, variance + (np.abs(value) / dev_words if dev_words else 0), shrunk.df)
 
     pick = _smallest_near_best(shrunk, partners.sum(1))
     # Shrinking leaves some luck in the best of many, so the pick's own error is widened as for all of them.
@@ -125,10 +126,12 @@ def _shrink(partners: NDArray[np.bool_], means: Floats, n: NDArray[np.intp], squ
     A subset's score is a level, a random walk over log k, an effect for each partner, and a part of its own.
     `n` counts the runs of each subset, alone first, and `squares` is the sum of squares within them.
     """
-    k = partners.sum(1) + 1
-    levels = np.unique(k)
-    walk = (k[:, None] >= levels[1:]) * np.sqrt(np.diff(np.log(levels)))
-    design = np.hstack([np.ones((len(k), 1)), walk, partners])
+    log_k = np.log(partners.sum(1) + 1)
+    knots = np.unique(log_k)
+    if len(knots) > _MOST_KNOTS:
+        knots = np.linspace(knots[0], knots[-1], _MOST_KNOTS)
+    walk = np.clip(log_k[:, None] - knots[:-1], 0, np.diff(knots)) / np.sqrt(np.diff(knots))
+    design = np.hstack([np.ones((len(means), 1)), walk, partners])
     centred, df = means - means.mean(), n.sum() - 2
 
     variances = np.array(list(product(_EFFECT_VARIANCES, repeat=2)))

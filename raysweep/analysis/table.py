@@ -129,6 +129,11 @@ def _check(
     guessed = "repeat" not in table and "trial" not in table
     if "repeat" not in table:
         table["repeat"] = _number_repeats(table)
+    if guessed := guessed and bool(table["repeat"].any()):
+        for heading in table.columns.intersection(["steps", "step_cap", "train_tokens"]):  # as of checkpoints
+            _refuse_factor(
+                table[heading].astype(str), table.drop(columns="repeat"), f"{name}: the column {heading!r}"
+            )
     _check_subsets(table, refuse)
     refuse(
         table.duplicated(["arm", *RUN, "language"]),
@@ -141,7 +146,7 @@ def _check(
         table,
         scale.fitted_to(table.filter([f"dev_{scale.name}", f"test_{scale.name}"])),
         tuple(dict.fromkeys(heading for heading, _ in unused if not _UNNAMED.fullmatch(heading))),
-        guessed and bool(table["repeat"].any()),
+        guessed,
     )
 
 
@@ -156,11 +161,15 @@ def _convert(raw: pd.DataFrame, scale: Scale, name: str, where: str) -> pd.DataF
     readers: dict[str, Callable[[str], Any]] = {
         **dict.fromkeys(SETTINGS, partial(cells.setting, decimal=decimal)),
         **dict.fromkeys(_COUNTS, partial(cells.count, decimal=decimal)),
-        **dict.fromkeys(scores, cells.reduction if scale.reduction else cells.score),
         **_READERS,
     }
     return pd.DataFrame(
-        {column: cells.convert(raw[column], readers[column], where) for column in raw.columns}
+        {
+            column: cells.scores(raw[column], scale.reduction, where)
+            if column in scores
+            else cells.convert(raw[column], readers[column], where)
+            for column in raw.columns
+        }
     )
 
 
@@ -214,8 +223,11 @@ def _refuse_factor(values: pd.Series, table: pd.DataFrame, column: str) -> None:
     for _, rows in table.filter(["arm", *RUN, "language"]).assign(value=values).groupby("arm"):
         levels = rows["value"].drop_duplicates()
         by_cell = rows.groupby(["subset", "language"])["value"].agg(["size", "nunique"])
-        roomy = by_cell[by_cell["size"] >= max(len(levels), 2)]
-        if len(levels) < 2 or len(roomy) < 2:
+        roomy = by_cell[by_cell["size"] >= len(levels)]
+        # In a single subset, even a run time has the same values for every language.
+        if roomy.index.get_level_values("subset").nunique() < 2:
+            roomy = roomy[roomy["size"] >= 2 * len(levels)]
+        if len(levels) < 2 or roomy.empty:
             continue
         recurs = (roomy["nunique"] == len(levels)).mean() >= _NEARLY_ALL
         # With many holes, a factor still shows by telling apart rows that are otherwise alike.

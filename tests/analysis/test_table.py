@@ -183,3 +183,16 @@ def test_tuning_runs_are_left_out():
 def test_each_trainer_may_have_its_own_device():
     table = pd.concat([TABLE.assign(arm=name, trainer=name, device=f"{name} card") for name in ("a", "b")])
     assert not any("device" in gap for gap in raysweep.analyze(table)["gaps"])
+
+
+def test_a_single_subset_has_factors_and_run_times_too():
+    table = TABLE.query("subset == 'da+de+en'")
+    assert len(read(table.assign(seconds=table.eval("10 * seed + repeat")).to_csv())) == len(table)
+    with pytest.raises(RaysweepError, match="column 'optimizer'"):
+        read(two_optimizers().query("subset == 'da+de+en'").to_csv())
+
+
+def test_checkpoints_are_not_taken_for_repeats():
+    table = pd.concat([TABLE.assign(steps=steps) for steps in (500, 1000)]).drop(columns="repeat")
+    with pytest.raises(RaysweepError, match="column 'steps'"):
+        read(table.to_csv())

@@ -30,7 +30,7 @@ from raysweep.study.settings import TrainSettings
 MOST_NAMED = 8  # arms; a larger grid is for the table
 
 
-def _controls(summary: Record) -> Iterator[Finding]:
+def controls(summary: Record) -> Iterator[Finding]:
     """A finding for each arm that differs from the plain one, largest first, and one for all that do not."""
     t, plain = terms(summary), quoted(summary["plain_arm"])
     compared = {name: arm for name, arm in compared_arms(summary).items() if arm["versus_plain"]}
@@ -103,7 +103,7 @@ def _other_decline(t: Terms, title: str, plain: str, arm: Record, difference: st
     )
 
 
-def _recipes(summary: Record) -> Iterator[Finding]:
+def recipes(summary: Record) -> Iterator[Finding]:
     """Is the curse the recipe's? A milder decline does not answer that; the arm's own interval does."""
     t = terms(summary)
     verdicts: dict[str, list[str]] = {}
@@ -134,7 +134,7 @@ def _recipes(summary: Record) -> Iterator[Finding]:
         )
 
 
-def _less_data(summary: Record) -> Iterator[Finding]:
+def less_data(summary: Record) -> Iterator[Finding]:
     t = terms(summary)
     for name, arm in summary["arms"].items():
         if not arm["alone_on_less"]:
@@ -156,29 +156,7 @@ def _less_data(summary: Record) -> Iterator[Finding]:
         yield f"In arm {quoted(name)} at k = {row['k']}, sharing the budget {verdict}.", detail
 
 
-def _lookup(summary: Record) -> Iterator[Finding]:
-    lookup, t = summary["lookup"], terms(summary)
-    if not lookup or lookup["decline"] is None:
-        return
-    detail = (
-        f"The table has no capacity limit and no training, so it can lose {t.label} only where the "
-        "languages' labels conflict."
-    )
-    if words.baseline(summary):
-        decline = number(plain_arm(summary)["curse"]["decline"])
-        detail = f"The model's {t.decline}, on the same subsets and values of k, is {decline}. {detail}"
-    if lookup["conflicts"]:
-        detail += (
-            f" They conflict most on {listing([quoted(each['word']) for each in lookup['conflicts'][:3]])}."
-        )
-    if round(lookup["decline"], 3) > 0:
-        decline = number(lookup["decline"])
-        yield f"A pooled lookup table {t.declines} by {decline}, through conflicting labels only.", detail
-    else:
-        yield "A pooled lookup table loses nothing as languages are added.", detail
-
-
-def _errors(summary: Record) -> Iterator[Finding]:
+def errors(summary: Record) -> Iterator[Finding]:
     """Which kind of error the decline is made of. The shares add up, so this is arithmetic and no test."""
     arm, t = plain_arm(summary), terms(summary)
     by_k = {at["k"]: at for at in arm["errors"] or ()}
@@ -214,7 +192,7 @@ def _errors(summary: Record) -> Iterator[Finding]:
     )
 
 
-def _step_cap(summary: Record) -> Iterator[Finding]:
+def step_cap(summary: Record) -> Iterator[Finding]:
     arm = plain_arm(summary)
     improving = arm["still_improving"]
     # A rate that falls to zero is at its best near the cap by design, whatever the cap.
@@ -234,6 +212,3 @@ def _step_cap(summary: Record) -> Iterator[Finding]:
         yield f"{percent(improving['share'])} of runs were still improving at the step cap.", detail
     elif improving["share"]:
         yield "The run was still improving at the step cap.", detail
-
-
-WRITERS = (_controls, _recipes, _less_data, _lookup, _errors, _step_cap)

@@ -44,6 +44,11 @@ def controls(summary: Record) -> Table:
         "95% intervals. A negative difference is a milder curse. The test is two-sided and adjusted for the "
         f"number of arms. The last two columns are the arm's mean {t.label} minus the plain arm's."
     )
+    if not any(arm["versus_plain"]["decline"] for arm in arms.values()):
+        columns[4:-1] = [column._replace(title="") for column in columns[4:-1]]
+        caption = (
+            f"Each arm's mean test {t.label} minus that of “{summary['plain_arm']}”, with 95% intervals."
+        )
     if unpaired := [f"“{row[0]}”" for row in rows if not row[3]]:
         caption += f" Too few runs match for {words.listing(unpaired)}, so that comparison is unpaired."
     return Table("controls", f"{caption} {held_out_note(summary)}", columns, rows)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from raysweep.analysis.estimate import Record
+from raysweep.analysis.estimate import ALPHA, Record
 from raysweep.analysis.report import words
 from raysweep.analysis.report.words import (
     Finding,
@@ -28,12 +28,15 @@ def for_targets(summary: Record) -> Iterator[Finding]:
             first.setdefault(arm["target"], name)
     for target, name in first.items():
         language = summary["arms"][name]["languages"][target]
+        source = f" This is from the runs of arm {quoted(name)}." if len(summary["arms"]) > 1 else ""
         if advice := language["recommendation"]:
-            source = f" These are the runs of arm {quoted(name)}." if len(summary["arms"]) > 1 else ""
             yield _advice(target, advice), _evidence(summary, advice) + source
         else:
             reason = language["unavailable"]["recommendation"]
-            yield f"What to train for {target} cannot be told.", f"There is no advice because {reason}."
+            yield (
+                f"What to train for {target} cannot be told.",
+                f"There is no advice because {reason}.{source}",
+            )
 
 
 def _advice(target: str, advice: Record) -> str:
@@ -81,12 +84,18 @@ def for_each_language(summary: Record) -> Iterator[Finding]:
     advice = {
         code: each["recommendation"] for code, each in arm["languages"].items() if each["recommendation"]
     }
-    company = [f"{code} ({'+'.join(each['subset'])})" for code, each in advice.items() if each["evidence"]]
-    if company and not arm["target"]:
+    # Among a dozen languages, one would often get such advice by chance.
+    sure = {
+        code: each["subset"]
+        for code, each in advice.items()
+        if each["evidence"] == "clear" and 1 - each["candidate"]["chance"] < ALPHA / len(advice)
+    }
+    if sure and not arm["target"]:
+        subsets = [f"{'+'.join(subset)} for {code}" for code, subset in sure.items()]
         yield (
-            f"On dev, chosen company is advised for {len(company)} of {count(len(advice), 'language')}.",
-            f"They are {some(company, 5)}. Each language is judged by itself, so about one in twenty gets "
-            "such advice by chance. The table of recommendations has the evidence and the test scores.",
+            f"On dev, well-chosen company clearly beats training alone for {some(list(sure), 12)}.",
+            f"Train {some(subsets, 5)}. The test is corrected for the number of languages. The table of "
+            "recommendations has the evidence and the test scores.",
         )
 
 
@@ -113,11 +122,11 @@ def tuning(summary: Record) -> Iterator[Finding]:
     for name, arm in tuned[:MOST_NAMED]:
         keys = listing([key.replace("_", " ") for key in arm["tuned"][0]["settings"]])
         how = f"With {keys} tuned for each k" if arm["ranges"] else f"With its own {keys} at each k"
-        headline, detail = _survival(summary, f"{how}, arm {quoted(name)}", arm["curse"])
+        headline, detail = _outcome(summary, f"{how}, arm {quoted(name)}", arm, arm["tuned"])
         if comparison := arm["versus_plain"]:
             overall, ks = comparison["overall"], [at["k"] for at in comparison["by_k"]]
             detail += (
-                f" Over {values_of_k(ks)}, its mean {t.label} differs from that of {plain} by "
+                f" At {values_of_k(ks)}, its mean {t.label} differs from that of {plain} by "
                 f"{number(overall['difference'], sign='+')} ({limits(overall)})."
             )
         yield headline, detail
@@ -128,34 +137,34 @@ def grids(summary: Record) -> Iterator[Finding]:
     for name, grid in list(summary["grids"].items())[:MOST_NAMED]:
         if best := grid["best_on_dev"]:
             subject = f"With the point that is best on dev at each k, the grid {quoted(name)}"
-            headline, detail = _survival(summary, subject, best["curse"])
-            chosen: dict[str, list[int]] = {}
-            for point in best["frontier"]:
-                chosen.setdefault(words.settings(point["settings"]) or point["arm"], []).append(point["k"])
-            choices = [f"{settings} at {values_of_k(ks)}" for settings, ks in chosen.items()]
-            detail += f" The points are: {'; '.join(choices)}." * (len(choices) <= MOST_NAMED)
-            yield headline, detail
+            yield _outcome(summary, subject, best, best["frontier"])
             yield from _edges(f"the grid {quoted(name)}", "values", best["frontier"])
 
 
-def _survival(summary: Record, subject: str, curse: Record | None) -> Finding:
-    t = terms(summary)
-    if not curse or curse["decline"] is None:
-        return (
-            f"{subject} cannot be tested for a curse.",
-            "That needs two values of k that cover every language.",
+def _outcome(summary: Record, subject: str, searched: Record, choices: Sequence[Record]) -> Finding:
+    """Whether the curse survives the search, or with one k, what the search scores."""
+    t, curse = terms(summary), searched["curse"]
+    chosen: dict[str, list[int]] = {}
+    for choice in choices:
+        chosen.setdefault(words.settings(choice["settings"]) or choice["arm"], []).append(choice["k"])
+    detail = "The table has the settings."
+    if len(chosen) <= MOST_NAMED:
+        detail = f"It has {'; '.join(f'{settings} at {values_of_k(ks)}' for settings, ks in chosen.items())}."
+
+    if curse and curse["decline"] is not None:
+        detail = (
+            f"Its {t.decline} from {values_of_k(curse['low_k'])} to {values_of_k(curse['high_k'])} is "
+            f"{number(curse['decline'])} ({limits(curse)}). {detail}"
         )
-    detail = (
-        f"Its {t.decline} from {values_of_k(curse['low_k'])} to {values_of_k(curse['high_k'])} is "
-        f"{number(curse['decline'])} ({limits(curse)})."
-    )
-    if curse["p"] is None:
-        return f"{subject} cannot be tested for a curse.", detail
-    if words.above_zero(curse):
-        return f"{subject} {t.declines} as languages are added.", detail
-    if words.below_zero(curse):
-        return f"{subject} improves as languages are added.", detail
-    return f"{subject} shows no clear change as languages are added.", detail
+    elif points := [point for point in searched["frontier"] if point[t.key] is not None]:
+        return (
+            f"{subject} has a test {t.label} of {number(points[0][t.key])} at k = {points[0]['k']}.",
+            detail,
+        )
+    if not curse or curse["p"] is None:
+        return f"{subject} has too few runs to be tested for a curse.", detail
+    verdict = t.declines if words.above_zero(curse) else "improves" if words.below_zero(curse) else None
+    return f"{subject} {verdict or 'shows no clear change'} as languages are added.", detail
 
 
 def _edges(where: str, searched: str, choices: Sequence[Record]) -> Iterator[Finding]:

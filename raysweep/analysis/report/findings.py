@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 
-from raysweep.analysis.correlation import FEWEST
 from raysweep.analysis.estimate import Record
-from raysweep.analysis.report import cause_findings, choice_findings, words
+from raysweep.analysis.report import cause_findings, choice_findings, lookup_findings, pair_findings, words
 from raysweep.analysis.report.words import (
     Finding,
     capital,
     count,
     limits,
-    listing,
     mean_score,
     number,
     p_is,
@@ -22,7 +20,6 @@ from raysweep.analysis.report.words import (
     terms,
     values_of_k,
 )
-from raysweep.study.trial import TRANSFORMER
 
 FEWEST_TO_GENERALIZE = 8  # languages
 
@@ -31,15 +28,23 @@ def findings(summary: Record) -> list[Record]:
     writers = [
         ("frontier", _progress),
         ("train", choice_findings.for_targets),
-        *(("frontier", write) for write in (_curse, _peak, _baseline, _best_k)),
+        ("frontier", _curse),
+        ("frontier", _peak),
+        ("frontier", lookup_findings.baseline),
+        ("frontier", _best_k),
         ("train", choice_findings.for_each_language),
         ("train", choice_findings.groups),
         ("tuning", choice_findings.tuning),
         ("tuning", choice_findings.grids),
-        *(("causes", write) for write in cause_findings.WRITERS),
-        ("partners", _partners),
-        ("zero-shot", _zero_shot),
-        ("typology", _typology),
+        ("causes", cause_findings.controls),
+        ("causes", cause_findings.recipes),
+        ("causes", cause_findings.less_data),
+        ("causes", lookup_findings.conflicts),
+        ("causes", cause_findings.errors),
+        ("causes", cause_findings.step_cap),
+        ("partners", pair_findings.partners),
+        ("zero-shot", pair_findings.zero_shot),
+        ("typology", pair_findings.typology),
         ("published", _published),
     ]
     return [
@@ -141,63 +146,6 @@ def _peak(summary: Record) -> Iterator[Finding]:
     yield f"The {t.best} measured {what} is {number(peak[t.key])}, at k = {peak['k']}.", " ".join(sentences)
 
 
-def _baseline(summary: Record) -> Iterator[Finding]:
-    """A comparison of measured scores, as they are printed."""
-    lookup, arm, t = words.baseline(summary), plain_arm(summary), terms(summary)
-    points = [point for point in arm["frontier"] if point[t.key] is not None]
-    if not lookup or not points:
-        return
-    table = {point["k"]: point[t.key] for point in lookup["frontier"]}
-    lead = {point["k"]: t.sign * (round(table[point["k"]], 3) - round(point[t.key], 3)) for point in points}
-    notes = " The table has the whole training splits, and the model its budget." * bool(
-        arm["settings"].get("budget")
-    )
-    if arm["settings"].get("trainer") == TRANSFORMER:
-        notes += " Trials score the network alone; raysweep export adds the table to it."
-    if words.has_one_k(summary):
-        headline, detail = _one_score_beside_lookup(summary, points[0])
-        yield headline, detail + notes
-        return
-
-    ahead = [k for k, gap in lead.items() if gap > 0]
-    if ahead:
-        where = "every k" if len(ahead) == len(arm["frontier"]) else values_of_k(ahead)
-        headline = f"A lookup table scores {t.better} than the model at {where}."
-    else:
-        headline = "A lookup table of the same subsets does not beat the model at any k with an average."
-        if len(points) == len(arm["frontier"]) and all(gap < 0 for gap in lead.values()):
-            headline = f"The model scores {t.better} than a lookup table of the same subsets at every k."
-    ends = {point["k"]: point[t.key] for point in (points[0], points[-1])}
-    scores = [
-        f"{number(table[k])} against the model's {number(score)} at k = {k}" for k, score in ends.items()
-    ]
-    detail = f"The table has {listing(scores)}."
-    if close := [p["k"] for p in points if p["low"] is not None and p["low"] <= table[p["k"]] <= p["high"]]:
-        detail += f" It is within the model's 95% interval at {values_of_k(close)}."
-    yield headline, detail + notes
-
-
-def _one_score_beside_lookup(summary: Record, point: Record) -> Finding:
-    lookup, arm, t = summary["lookup"], plain_arm(summary), terms(summary)
-    lead = t.sign * (round(point[t.key], 3) - round(lookup["own"], 3))
-    verdict = f"{t.better} than" if lead > 0 else f"{t.worse} than" if lead < 0 else "the same as"
-    behind = [
-        code
-        for code in arm["included"]
-        if t.sign * (lookup["languages"][code]["own"] - arm["languages"][code]["frontier"][0][t.key]) > 0
-    ]
-    detail = (
-        f"The table is ahead for {some(behind, 12)}." if behind else "The table is ahead for no language."
-    )
-    if point["k"] > 1:
-        detail += f" One table for all the languages of a subset has {number(lookup['frontier'][0][t.key])}."
-    headline = (
-        f"The model scores {verdict} each language's own lookup table, on average: {number(point[t.key])} "
-        f"against {number(lookup['own'])}."
-    )
-    return headline, detail
-
-
 def _best_k(summary: Record) -> Iterator[Finding]:
     arm, t = plain_arm(summary), terms(summary)
     languages = [arm["languages"][code] for code in arm["included"]]
@@ -226,93 +174,6 @@ def _best_k(summary: Record) -> Iterator[Finding]:
     else:
         who = "no language" if tested == len(languages) else f"none of the {tested} that can be tested"
         yield f"On average over its partners, {who} clearly does better than alone.", detail
-
-
-def _partners(summary: Record) -> Iterator[Finding]:
-    effects, t = plain_arm(summary)["partners"], terms(summary)
-    if effects is None:
-        return
-    found = [effect for effect in effects if significant(effect["q"])]
-    found.sort(key=lambda effect: t.sign * effect["effect"])
-    if not found:
-        detail = (
-            f"Of {len(effects):,} pairs, none passes false-discovery control at 5%. Small effects may exist."
-        )
-        yield "No partner clearly helps or hurts more than the average one.", detail
-        return
-    sentences = [f"Effects are on the language's {t.label} at the same k, against the average partner."]
-    for label, sign, strongest in (("worst", -t.sign, found[:3]), ("best", t.sign, found[::-1][:3])):
-        pairs = [
-            f"{effect['partner']} for {effect['target']} ({number(effect['effect'], sign='+')})"
-            for effect in strongest
-            if sign * effect["effect"] > 0
-        ]
-        if pairs:
-            sentences.append(f"The {label}: {listing(pairs)}.")
-    headline = (
-        f"The choice of partner matters for {len(found):,} of {len(effects):,} pairs, at 5% false discovery."
-    )
-    yield headline, " ".join(sentences)
-
-
-def _zero_shot(summary: Record) -> Iterator[Finding]:
-    t = terms(summary)
-    for name, zero_shot in list(words.zero_shot_arms(summary).items())[:1]:
-        opening = "On" if len(summary["arms"]) == 1 else f"In arm {words.quoted(name)}, on"
-        opening += " languages that a model was not trained on"
-        points, trend = (
-            [point for point in zero_shot["frontier"] if point[t.key] is not None],
-            zero_shot["trend"],
-        )
-        if not points:
-            headline = f"{opening}, there is no average score."
-            sentences = ["At no k does each of those languages have a zero-shot result."]
-        else:
-            ends = {point["k"]: point[t.key] for point in (points[0], points[-1])}
-            scores = listing([f"{number(score)} at k = {k}" for k, score in ends.items()])
-            sentences = [f"Zero-shot, {mean_score(summary, zero_shot['included'])} is {scores}."]
-            headline = f"{opening}, {t.label} is {scores}."
-        if trend:
-            sentences.append(
-                f"From {values_of_k(trend['low_k'])} to {values_of_k(trend['high_k'])} it changes by "
-                f"{number(trend['difference'], sign='+')} ({limits(trend)})."
-            )
-        if trend and trend["p"] is not None:
-            change = "rises" if words.above_zero(trend) else "falls" if words.below_zero(trend) else None
-            headline = f"{opening}, {t.label} {change or 'shows no clear change'} with k."
-        if words.scale(summary).reduction and points and all(point[t.key] < 0 for point in points):
-            sentences.append("Each average is below zero, which is worse than changing nothing.")
-        if pairs := [pair for pair in zero_shot["transfer"] or () if pair["source"] != pair["language"]]:
-            best = max(pairs, key=lambda pair: t.sign * pair[t.key])
-            sentences.append(
-                f"The best measured transfer from one language is {best['source']} to {best['language']} "
-                f"({number(best[t.key])})."
-            )
-        yield headline, " ".join(sentences)
-
-
-def _typology(summary: Record) -> Iterator[Finding]:
-    names = words.predictors(summary)
-    correlations = {names[key]: c for key, c in plain_arm(summary)["typology"].items() if c["r"] is not None}
-    if not correlations:
-        return
-    values = [
-        f"{name}, r = {number(c['r'], 2)} ({p_is(c['p_permutation'])}, {c['n']} languages)"
-        for name, c in correlations.items()
-    ]
-    detail = f"Permutation tests, not corrected for one another: {'; '.join(values)}."
-    found = {name: c for name, c in correlations.items() if significant(c["p_permutation"])}
-    fragile = {name: c["hinges_on"] for name, c in found.items() if c["hinges_on"]}
-    for name, languages in fragile.items():
-        detail += f" For {name}, significance is lost without {listing(languages, 'or')}."
-    if found:
-        doubt = ", but one language can undo that" if fragile else ""
-        trends = [f"{'rises' if c['r'] > 0 else 'falls'} with {name}" for name, c in found.items()]
-        yield f"k* {listing(trends)}{doubt}.", detail
-    elif all(c["n"] <= FEWEST + 1 for c in correlations.values()):
-        yield "There are too few languages to relate k* to their traits.", detail
-    else:
-        yield f"k* shows no clear relation to {listing(list(correlations), 'or')}.", detail
 
 
 def _published(summary: Record) -> Iterator[Finding]:

@@ -190,6 +190,8 @@ def settings(values: Record) -> str:
             phrases.append(f"{name} chosen for each k")
         elif value is None or isinstance(value, bool):
             phrases.append(name if value else f"no {name}")
+        elif (key, value) == ("max_steps", 1):
+            phrases.append("a single pass")
         elif key in _SETTINGS and not isinstance(value, str):
             phrases.append(_SETTINGS[key].format(value))
         else:
