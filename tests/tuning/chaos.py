@@ -1,6 +1,6 @@
 """Kills drivers, engines, trials, a user's trainers and nodes under a sweep, and compares it with a calm one.
 
-    python -m tests.tuning.chaos [--kills 30] [--seed 0]
+    python -m tests.tuning.chaos [--kills 28] [--seed 0]
 
 The seed fixes the order of the victims and the pauses; where in its work a kill finds each one varies.
 """
@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack, suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 import pandas as pd
@@ -25,8 +26,8 @@ ARMS = {
     "net": {"k": [1, 2], "train": {"max_steps": 200, "eval_every": 50}},
     "mine": {"k": [1], **counting(200, pause=0.02)},
 }
-SPACE = {**TINY, "arms": ARMS}
-VICTIMS = ("driver", "engine", "trial", "trainer", "node")
+# The arms take turns, and each kind of process exists only in its own.
+VICTIMS = {"net": ("engine", "trial", "driver", "node"), "mine": ("trainer", "node", "driver")}
 TITLES = {"engine": "ray::EngineHost", "trial": "ray::TrialActor", "trainer": "ray::TrainerActor"}
 
 
@@ -35,11 +36,13 @@ class Storm:
         self.folder, self.cluster, self.stack, self.rng = folder, cluster, stack, rng
         self.store = Store(folder / "stormy")
         self.nodes = [cluster.add_node(num_cpus=cores) for cores in (2, 1)]
-        self.seeds = list(range(seeds))
+        self.seeds = {arm: list(range(seeds)) for arm in ARMS}
+        self.turn = "net"
         self.start_driver()
 
     def start_driver(self):
-        self.space = write_space(self.folder, {**SPACE, "seeds": self.seeds})
+        arms = {arm: keys | {"seeds": self.seeds[arm]} for arm, keys in ARMS.items()}
+        self.space = write_space(self.folder, {**TINY, "arms": arms})
         options = ("--address", self.cluster.address, "--checkpoint-seconds", "0.2")
         self.driver = self.stack.enter_context(Command(self.space, self.store.folder, *options))
 
@@ -51,7 +54,7 @@ class Storm:
         """However fast the machine is, the sweep must outlast the kills."""
         if self.driver.process.poll() is not None:
             self.end_driver(0)
-            self.seeds.append(len(self.seeds))
+            self.seeds[self.turn].append(len(self.seeds[self.turn]))
             self.start_driver()
 
     def await_training(self):
@@ -88,14 +91,18 @@ class Storm:
 def run_chaos(folder, kills, seed):
     """Returns how many of each were killed, and how many trials were compared."""
     rng = random.Random(seed)
-    victims = [VICTIMS[kill % len(VICTIMS)] for kill in range(kills)]
-    rng.shuffle(victims)
+    kinds = [(arm, victim) for arm in ARMS for victim in VICTIMS[arm]]
+    victims = list(islice(cycle(kinds), kills))
+    victims.sort(key=lambda kind: (kind[0] == "mine", rng.random()))
     # One kill in four comes hard on the heels of the last, while the run is still recovering.
-    schedule = [(victim, rng.random() > 0.25, rng.uniform(0, 1.5)) for victim in victims]
+    schedule = [(*kind, rng.random() > 0.25, rng.uniform(0, 1.5)) for kind in victims]
     seen = {}
     with cluster_with_idle_head() as cluster, ExitStack() as stack:
         storm = Storm(folder, cluster, stack, rng, seeds=1 + kills // 16)
-        for victim, after_recovery, pause in schedule:
+        for arm, victim, after_recovery, pause in schedule:
+            if arm != storm.turn:
+                storm.turn = arm
+                until(lambda: storm.keep_busy() or storm.actors("trainer"), 500)
             if after_recovery:
                 storm.await_training()
             time.sleep(pause)
@@ -111,12 +118,12 @@ def run_chaos(folder, kills, seed):
     assert all(expected[trial] == stored for trial, stored in seen.items())
     tables = [pd.read_parquet(folder / name / "results.parquet") for name in ("stormy", "calm")]
     pd.testing.assert_frame_equal(*tables, check_exact=True)
-    return {**Counter(victims), "trials": len(expected)}
+    return {**Counter(victim for _, victim in victims), "trials": len(expected)}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--kills", type=int, default=30)
+    parser.add_argument("--kills", type=int, default=28)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
