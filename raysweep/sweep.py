@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from html import escape
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -51,14 +50,8 @@ class Outcome:
     summary: "Summary"
 
     def __repr__(self) -> str:
-        return f"{self._headline}\n{self.summary!r}"
-
-    def _repr_html_(self) -> str:
-        return f"<p>{escape(self._headline)}</p>{self.summary._repr_html_()}"
-
-    @property
-    def _headline(self) -> str:
-        return f"{self.output}: {self.planned:,} trials, {self.trained:,} trained by this run. {self.timing}"
+        counts = f"{self.planned:,} trials, {self.trained:,} trained by this run"
+        return f"{self.output}: {counts}. {self.timing}\n{self.summary!r}"
 
 
 def run(

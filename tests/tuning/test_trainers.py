@@ -78,7 +78,7 @@ def test_ctrl_c_checkpoints_a_trainer_and_it_goes_on_to_the_same_result(tmp_path
     assert 0 < resumed.timing.model_steps < calm.timing.model_steps == 600
     assert stored_bytes(resumed.output) == stored_bytes(calm.output)
     assert f"{calm.output}: 1 trials, 1 trained" in repr(calm) and len(repr(calm).splitlines()) < 20
-    assert calm.summary._repr_html_() in calm._repr_html_()
+    assert calm.summary["findings"][0]["headline"] in repr(calm)
     with pytest.raises(RaysweepError, match="A plan is fixed"):
         raysweep.run(plan, overrides={"seeds": [1]})
 
