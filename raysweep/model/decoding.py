@@ -7,10 +7,11 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from rapidfuzz.distance import Prefix
 from threadpoolctl import ThreadpoolController
 
 from raysweep.data.vocabulary import END, PAD, START, Vocabulary
@@ -18,14 +19,20 @@ from raysweep.model.forward import Caches, Floats, Forward, Ids
 from raysweep.study.settings import ModelSettings
 
 Answer = TypeVar("Answer")
-Spellings = dict[str, float]  # each with its log-probability
 
 _BEAM = 3
-_MARGIN = 3.0  # the search drops a spelling whose log-probability is this far below the best
+_MARGIN = 3.0  # the search drops a spelling whose log-probability is this far below the copy's
 _BATCH_POSITIONS = 2048  # enough for fast matrix products, few enough for the cache
 _THREADS = min(8, os.cpu_count() or 1)
 _blas = ThreadpoolController().select(user_api="blas")
 _blas_lock = threading.Lock()  # its thread count is the whole process's, and must be put back in order
+
+
+class Proposals(NamedTuple):
+    """Log-probabilities."""
+
+    spelled: dict[str, float]  # the word itself, and the best few spellings that come near or pass it
+    bounds: dict[str, float]  # of each suggestion, up to its first new symbol: that takes no further pass
 
 
 class Decoder:
@@ -42,8 +49,8 @@ class Decoder:
         def greedy(batch: list[str], source_BT: Ids) -> list[str]:
             caches, rows = self._network.encode(source_BT, tag), np.arange(len(batch))
             if task.edits_text:  # most words stay as they are, and one pass shows which
-                copy_B, rival_B = self._score(source_BT, caches, tag)
-                rows = rows[rival_B >= copy_B]
+                copy_B, leaving_BTV = self._copy(source_BT, caches, tag)
+                rows = rows[leaving_BTV.max(axis=(1, 2)) >= copy_B]
             spelled = list(map(task.unanswered, batch))
             for row, spelling, _ in self._search(caches, rows, np.full(len(batch), -np.inf), tag, 1):
                 spelled[row] = spelling
@@ -52,32 +59,24 @@ class Decoder:
         answers = self._in_batches(words, greedy)
         return [answers.get(word, task.unanswered(word)) for word in words]
 
-    def propose(self, suggestions: Mapping[str, Sequence[str]], language: str) -> dict[str, Spellings]:
-        """For each word that the model can read: the word, its suggestions, and the model's best few."""
+    def propose(self, suggestions: Mapping[str, Sequence[str]], language: str) -> dict[str, Proposals]:
+        """What the model makes of each word that it can read, and of the suggestions for it."""
         vocabulary, tag = self._vocabulary, self._vocabulary.languages.index(language)
 
-        def best_few(batch: list[str], source_BT: Ids) -> list[Spellings]:
+        def best_few(batch: list[str], source_BT: Ids) -> list[Proposals]:
             caches = self._network.encode(source_BT, tag)
-            drafts = [(row, word, vocabulary.encode_target(word)) for row, word in enumerate(batch)]
-            drafts += [
-                (row, suggestion, ids)
-                for row, word in enumerate(batch)
-                for suggestion in suggestions[word]
-                if (ids := vocabulary.encode_target(suggestion))
-            ]
-            rows, spellings, targets = zip(*drafts, strict=True)
-            owner_R = np.array(rows)
-            score_R, rival_R = self._score(_padded(targets), caches.of(owner_R), tag)
-            floor_B = np.full(len(batch), -np.inf)
-            np.maximum.at(floor_B, owner_R, score_R - _MARGIN)
-            doubtful = np.flatnonzero(rival_R[: len(batch)] >= floor_B)
-            found: list[Spellings] = [{} for _ in batch]
-            for row, spelling, score in [
-                *zip(rows, spellings, score_R.tolist(), strict=True),
-                *self._search(caches, doubtful, floor_B, tag, _BEAM),
-            ]:
+            copy_B, leaving_BTV = self._copy(source_BT, caches, tag)
+            floor_B = copy_B - _MARGIN
+            doubtful = np.flatnonzero(leaving_BTV.max(axis=(1, 2)) >= floor_B)
+            found = [Proposals({word: copy}, {}) for word, copy in zip(batch, copy_B.tolist(), strict=True)]
+            for row, spelling, score in self._search(caches, doubtful, floor_B, tag, _BEAM):
                 if len(spelling) <= vocabulary.task.max_symbols:
-                    found[row].setdefault(spelling, score)
+                    found[row].spelled.setdefault(spelling, score)
+            for row, word in enumerate(batch):
+                for suggestion in suggestions[word]:
+                    if ids := vocabulary.encode_target(suggestion):
+                        fork = Prefix.similarity(word, suggestion)
+                        found[row].bounds[suggestion] = leaving_BTV.item(row, fork, ids[fork])
             return found
 
         return self._in_batches(suggestions, best_few)
@@ -101,18 +100,18 @@ class Decoder:
             with ThreadPoolExecutor(_THREADS) as pool:
                 return {word: given for batch in pool.map(answer, batches[::-1]) for word, given in batch}
 
-    def _score(self, target_RT: Ids, caches: Caches, tag: int) -> tuple[Floats, Floats]:
-        """Each spelling's log-probability, and a bound on that of any other spelling of its word."""
-        previous_RT = np.roll(target_RT, 1, axis=1)
-        previous_RT[:, 0] = START
-        next_RTV, _ = self._network.follow(previous_RT, caches, tag)
-        own = (*np.indices(target_RT.shape, sparse=True), target_RT)
-        real_RT = target_RT != PAD
-        own_RT = np.where(real_RT, next_RTV[own], 0)
-        next_RTV[own] = -np.inf
-        sum_RT = own_RT.cumsum(axis=1)
-        rival_RT = np.where(real_RT, sum_RT - own_RT + next_RTV.max(axis=2), -np.inf)
-        return sum_RT[:, -1], rival_RT.max(axis=1)
+    def _copy(self, source_BT: Ids, caches: Caches, tag: int) -> tuple[Floats, Floats]:
+        """The log-probability of copying each word, and of leaving the copy at each place by each symbol."""
+        previous_BT = np.empty_like(source_BT)
+        previous_BT[:, 0], previous_BT[:, 1:] = START, source_BT[:, :-1]
+        next_BTV, _ = self._network.follow(previous_BT, caches, tag)
+        own = (*np.indices(source_BT.shape, sparse=True), source_BT)
+        real_BT = source_BT != PAD
+        own_BT = np.where(real_BT, next_BTV[own], 0)
+        so_far_BT = own_BT.cumsum(axis=1)
+        next_BTV[own] = -np.inf
+        next_BTV += np.where(real_BT, so_far_BT - own_BT, -np.inf)[..., None]
+        return so_far_BT[:, -1], next_BTV
 
     def _search(
         self, caches: Caches, owner_R: Ids, floor_B: NDArray[np.floating], tag: int, beam: int

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
-_HIDDEN = 16
-_PENALTY = 3.0  # on the squared weights
-_ITERATIONS = 100
+_HIDDEN = 24
+_PENALTY = 15.0  # on the squared weights
+_ITERATIONS = 80
 
 
 class Gate:

@@ -1,7 +1,7 @@
 """The guarded normalizer: the lookup table's answer, unless a gate expects another candidate to be right."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from itertools import chain, islice
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from raysweep.model.decoding import Decoder
 from raysweep.model.evidence import Evidence, WordCounts
 from raysweep.model.gate import Array, Gate
 from raysweep.study.settings import Frozen
+
+_CAUTION = 0.5  # the log-odds by which a candidate must lead the table's answer
 
 
 class SavedGate(Frozen):
@@ -21,49 +23,47 @@ class SavedGuard(Frozen):
     """`guard.json`"""
 
     counts: dict[str, WordCounts]
-    known: SavedGate  # chooses for words that the table has
+    known: SavedGate  # chooses for the words that the table has
     unseen: SavedGate
 
 
 class Guard:
     def __init__(self, saved: SavedGuard, decoder: Decoder) -> None:
-        self._saved, self._decoder = saved, decoder
-        self._gates = {
-            True: (saved.known, Gate(np.array(saved.known.layers))),
-            False: (saved.unseen, Gate(np.array(saved.unseen.layers))),
-        }
+        self._saved, self._decoder, self._codes = saved, decoder, list(saved.counts)
+        self._gates = [
+            (known, Gate(np.array(gate.layers)), gate.languages)
+            for known, gate in [(True, saved.known), (False, saved.unseen)]
+        ]
+        self._pooled = Evidence(saved.counts.values()) if saved.unseen.languages else None
         self._candidates: dict[str, Candidates] = {}
 
     def predict(self, sentences: Sequence[Sequence[str]], language: str) -> list[list[str]]:
-        predicted, choices = self.prepare(language).find(sentences)
-        for known, (saved, gate) in self._gates.items():
-            if language in saved.languages and (
-                own := [choice for choice in choices if choice.known == known]
-            ):
-                features = stack_features(own, [language] * len(own), list(self._saved.counts))
-                for choice, new in zip(own, choose(own, gate.scores(features)), strict=True):
+        if language not in self._candidates:
+            pooled = self._pooled if language in self._saved.unseen.languages else None
+            self._candidates[language] = Candidates(
+                language, self._saved.counts[language], pooled, self._decoder
+            )
+        predicted, found = self._candidates[language].find(sentences)
+        for known, gate, languages in self._gates:
+            choices = [choice for choice in found if choice.known == known]
+            if choices and language in languages:
+                scores = gate.scores(stack_features(choices, [language] * len(choices), self._codes))
+                for choice, new in zip(choices, choose(choices, scores), strict=True):
                     predicted[choice.sentence][choice.position] = new
         return predicted
-
-    def prepare(self, language: str) -> Candidates:
-        """Indexes a language's words, once."""
-        if language not in self._candidates:
-            counts = self._saved.counts[language]
-            network = (self._pooled, self._decoder) if language in self._saved.unseen.languages else ()
-            self._candidates[language] = Candidates(language, counts, *network)
-        return self._candidates[language]
-
-    @cached_property
-    def _pooled(self) -> Evidence:
-        return Evidence(self._saved.counts.values())
 
 
 def stack_features(choices: Sequence[Choice], languages: Sequence[str], codes: Sequence[str]) -> Array:
     """A row for each candidate, which ends with a flag for each code. `languages` are the choices' own."""
+    rows = [row for choice in choices for row in choice.features]
     flags = np.equal.outer(languages, codes).repeat([len(choice.candidates) for choice in choices], axis=0)
-    return np.hstack([np.array([row for choice in choices for row in choice.features], float), flags])
+    return np.hstack([np.fromiter(chain.from_iterable(rows), float).reshape(len(rows), -1), flags])
 
 
 def choose(choices: Sequence[Choice], scores: Array) -> list[str]:
-    remaining = iter(scores.tolist())
-    return [max(choice.candidates, key=lambda _: next(remaining)) for choice in choices]
+    chosen, remaining = [], iter(scores.tolist())
+    for choice in choices:
+        own = list(islice(remaining, len(choice.candidates)))
+        own[0] += _CAUTION
+        chosen.append(choice.candidates[own.index(max(own))])
+    return chosen

@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 Answer = TypeVar("Answer")
 
-_REMEMBERED_WORDS = 50_000
+_REMEMBERED_WORDS = 30_000
 _LONGEST_REMEMBERED = 256
 
 

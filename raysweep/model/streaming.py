@@ -27,7 +27,7 @@ from raysweep.tasks import Task, get_task
 _WRITERS = {"text": write_text, "norm": write_norm, "codabench": write_codabench}
 _FORMAT_OF_ENDING = {".zip": "codabench", ".norm": "norm", ".txt": "text"}
 _OUTER_SPACE = re.compile("^ | $")
-_BATCH_TOKENS = 1 << 16
+_BATCH_TOKENS = 1 << 15
 _STANDARD_INPUT = Path("/dev/stdin")
 
 

@@ -62,17 +62,19 @@ def log_probability(network, word, spelling):
     return float(logits[0, :, END:].log_softmax(1)[range(len(target)), torch.tensor(target) - END].sum())
 
 
-def test_proposals_hold_the_word_its_suggestions_and_the_likeliest_spelling_with_their_true_scores():
+def test_proposals_hold_the_word_and_the_likeliest_spelling_with_true_scores_and_bound_the_rest():
     network = random_network()
     suggestions = {"a": [], "abc": ["cb a", "é"], "bb": ["b"], "é": ["a"]}
     proposed = Decoder(network.state_dict(), ModelSettings(**SMALL), VOCABULARY).propose(suggestions, "en")
     assert set(proposed) == {"a", "abc", "bb"}
     short = ["".join(letters) for size in range(3) for letters in itertools.product(" abc", repeat=size)]
-    for word, spellings in proposed.items():
-        assert {word, *suggestions[word]} - set(spellings) <= {"é"}
-        assert max(short, key=lambda spelling: log_probability(network, word, spelling)) in spellings
-        expected = {spelling: log_probability(network, word, spelling) for spelling in spellings}
-        assert spellings == pytest.approx(expected, abs=1e-4)
+    for word, (spelled, bounds) in proposed.items():
+        assert {word, max(short, key=lambda spelling: log_probability(network, word, spelling))} <= {*spelled}
+        expected = {spelling: log_probability(network, word, spelling) for spelling in spelled}
+        assert spelled == pytest.approx(expected, abs=1e-4)
+        assert set(bounds) == set(suggestions[word]) - {"é"}
+    assert proposed["abc"].bounds["cb a"] > log_probability(network, "abc", "cb a")
+    assert proposed["bb"].bounds["b"] == pytest.approx(log_probability(network, "bb", "b"), abs=1e-4)
 
 
 def test_words_that_the_model_cannot_read_come_back_unchanged():

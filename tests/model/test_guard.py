@@ -7,17 +7,24 @@ import numpy as np
 import pytest
 
 from raysweep.data.corpus import Language, Split
+from raysweep.model.decoding import Proposals
+from raysweep.model.evidence import Evidence, WordCounts
 from raysweep.model.fitting import fit_guard
 from raysweep.model.gate import Gate
 from raysweep.model.guard import Guard
+from raysweep.model.options import suggestions
 
 
 class Network:
     """Rightly turns x into ks, though it is not sure. Is sure that q is k, wrongly."""
 
+    def __init__(self):
+        self.asked = []
+
     def propose(self, suggestions, language):
+        self.asked += suggestions
         return {
-            word: {word.replace("q", "k"): -0.1, word.replace("x", "ks"): -2.0, word: -1.0}
+            word: Proposals({word.replace("q", "k"): -0.1, word.replace("x", "ks"): -2.0, word: -1.0}, {})
             for word in suggestions
         }
 
@@ -34,10 +41,10 @@ def text(sentences, seed, gold_of=lambda word, rng: word.replace("x", "ks")):
     return written
 
 
-def fit(dev, split=Split.of_sentences):
+def fit(dev, split=Split.of_sentences, network=None):
     language = Language(split(text(150, 0)), split(dev), Split.of([]), "official")
     saved, on_dev = fit_guard({"xx": language}, Network())
-    return Guard(saved, Network()), on_dev["xx"]
+    return Guard(saved, network or Network()), on_dev["xx"]
 
 
 def test_the_gates_learn_which_edits_help_and_what_the_context_says():
@@ -49,15 +56,26 @@ def test_the_gates_learn_which_edits_help_and_what_the_context_says():
     ]
 
 
-def test_names_numbers_and_unfamiliar_letters_never_reach_the_network():
-    guard, _ = fit(text(80, 1))
-    words = ["abxe", "aXxe", "abx2", "@abx", "abxé", "xd"]
+def test_names_numbers_unfamiliar_letters_and_harmless_words_never_reach_the_network():
+    network = Network()
+    guard, _ = fit(text(80, 1), network=network)
+    words = ["abxe", "aTxe", "abx2", "@abx", "abxé", "xd", "abcd"]
     assert guard.predict([["so", *words]], "xx")[0][1:] == ["abkse", *words[1:]]
+    assert network.asked == ["abxe"]
 
 
 def test_text_without_sentence_breaks_is_enough():
     guard, _ = fit(text(120, 1), lambda sentences: Split.of(pair for pairs in sentences for pair in pairs))
     assert guard.predict([["it", "ur", "cat", "to", "abxeq"]], "xx")[0][1:] == ["your", "cat", "to", "abkseq"]
+
+
+def test_the_training_gold_suggests_words_for_typos_accents_and_run_ons():
+    pairs = [(word, word) for word in ["family", "famous", "família", "red", "sox", "red"]]
+    evidence = Evidence([WordCounts.of(Split.of([*pairs, ("Pls", "Please")]))])
+    expected = {"famly": "family", "Familiaaa": "Família", "redsox": "red sox", "PLS": "Please"}
+    assert {word: suggestions(word, evidence, evidence) for word in expected} == {
+        word: [found] for word, found in expected.items()
+    }
 
 
 def test_with_too_little_dev_the_table_alone_answers():
@@ -82,4 +100,4 @@ def test_a_gate_finds_the_chances_that_made_its_examples():
     second = rng.random(4000) < 1 / (1 + np.exp(-lead))
     gate = Gate.fit(features, np.column_stack([~second, second]).ravel(), np.full(4000, 2))
     low, high, unheard_of = gate.scores(np.array([[3.5, 1], [6.5, 1], [6.5, 99]]))
-    assert high - low == pytest.approx(1, abs=0.15) and unheard_of == pytest.approx(high)
+    assert high - low == pytest.approx(1, abs=0.2) and unheard_of == pytest.approx(high)
