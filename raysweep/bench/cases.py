@@ -74,7 +74,7 @@ CASES = {
 
 
 @dataclass(frozen=True)
-class Timing:
+class Measurement:
     case: str
     device: str
     ms: float  # a model-step
@@ -82,7 +82,7 @@ class Timing:
     notices: list[str]
 
 
-def bench(data: Corpus | None, only: Sequence[str], seconds: float) -> Iterator[Timing]:
+def bench(data: Corpus | None, only: Sequence[str], seconds: float) -> Iterator[Measurement]:
     """Time the named cases, or all that the device can run, each for about `seconds` once it is warm."""
     gpu = torch.cuda.is_available()
     possible = [name for name, case in CASES.items() if case.runs_on("cuda" if gpu else "cpu")]
@@ -98,6 +98,6 @@ def bench(data: Corpus | None, only: Sequence[str], seconds: float) -> Iterator[
         )
         ms = 1e3 * case.seconds(job)
         gflop = Estimator(corpus).step_flops(job.trial()) / 1e9
-        yield Timing(name, device_name(torch.device(job.device)), ms, gflop, job.notices)
+        yield Measurement(name, device_name(torch.device(job.device)), ms, gflop, job.notices)
         gc.collect()
         torch.cuda.empty_cache()

@@ -43,7 +43,7 @@ def bench(
     elif task or columns:
         raise RaysweepError("--task and --columns say how to read --data. Give that too.")
 
-    timings: list[cases.Timing] = []
+    timings: list[cases.Measurement] = []
     for timing in cases.bench(corpus, only or (), seconds):
         for notice in timing.notices:
             print(f"{timing.case}: {notice}", file=sys.stderr)

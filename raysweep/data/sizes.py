@@ -10,13 +10,13 @@ from raysweep.data.folders import SplitFiles
 from raysweep.errors import RaysweepError
 
 
-class Choice(NamedTuple):
+class ChosenSizes(NamedTuple):
     kept: list[SplitFiles]
     competing: dict[str, list[str]]  # the sizes of each language for which the user has yet to choose
     passed_over: list[Path]  # left out though nobody chose
 
 
-def choose_sizes(found: list[SplitFiles], languages: Sequence[str], root: Path) -> Choice:
+def choose_sizes(found: list[SplitFiles], languages: Sequence[str], root: Path) -> ChosenSizes:
     """`languages` chooses by a name such as `ang_small`. Else a language gets its only or its unsized set."""
     unnamed = root.resolve().name
     on_offer: dict[str, set[str | None]] = defaultdict(set)
@@ -30,7 +30,7 @@ def choose_sizes(found: list[SplitFiles], languages: Sequence[str], root: Path) 
         for code, sizes in on_offer.items()
         if code not in only and code not in asked and None not in sizes
     }
-    choice = Choice([], competing, [])
+    choice = ChosenSizes([], competing, [])
     for files in found:
         code = files.language or unnamed
         if files.size == asked.get(code, only.get(code)) or (files.size is None and files.split != "train"):

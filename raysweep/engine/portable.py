@@ -27,7 +27,7 @@ def fastest_precision(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-class Forward:
+class PackedPass:
     """One pass of one model over packed rows. Without a dropout key, it runs as in evaluation."""
 
     def __init__(self, layout: Layout, flat: Tensor, fields: Tensor, key: Tensor | None) -> None:
@@ -170,7 +170,7 @@ class PortableStep:
     def _tile_losses(
         self, flat: Tensor, fields: Tensor, key: Tensor, smoothing: Tensor, *, smooth: bool
     ) -> Tensor:
-        forward = Forward(self.layout, flat, fields, key)
+        forward = PackedPass(self.layout, flat, fields, key)
         chances, target = forward.logits().log_softmax(1), forward.rows.target.long()
         losses = F.nll_loss(chances, target, ignore_index=PAD, reduction="none")
         if smooth:
@@ -194,6 +194,6 @@ class PortableStep:
         }
 
     def _mistakes(self, slot: int, cells: Tensor) -> Tensor:
-        forward = Forward(self.layout, self.state[0, slot], self.lexicon.table[:, cells], None)
+        forward = PackedPass(self.layout, self.state[0, slot], self.lexicon.table[:, cells], None)
         target = forward.rows.target
         return (forward.logits()[:, END:].argmax(1) + END != target) & (target != PAD)
