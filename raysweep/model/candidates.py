@@ -55,7 +55,8 @@ class Candidates:
     def find(self, sentences: Sequence[Sequence[str]]) -> tuple[list[list[str]], list[Choice]]:
         """The table's answers, and the tokens where a gate may know better."""
         words = self._words.get(chain.from_iterable(sentences), self._describe)
-        answers, choices = [], []
+        answers = []
+        choices: list[Choice] = []
         for index, sentence in enumerate(sentences):
             described = [words[raw] for raw in sentence]
             answers.append([word.answer for word in described])

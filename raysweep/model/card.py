@@ -8,7 +8,7 @@ from raysweep.model.saved import SavedModel, Scores
 from raysweep.tasks import get_task
 
 _CARD = """\
-# A {task} model for {languages}
+# A model for {task}: {languages}
 
 A Transformer that spells one word at a time, trained with raysweep on {subset}.
 This is trial {trial_id}, {choice}, at its best step ({best_step:,}).

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -14,7 +14,7 @@ from raysweep.data.formats import has_known_format
 from raysweep.data.formats.columns import ColumnNames
 from raysweep.data.reading import Reader
 from raysweep.data.sampling import training_sentences
-from raysweep.data.writing import write_codabench, write_items, write_norm
+from raysweep.data.writing import Predicted, write_codabench, write_items, write_norm
 from raysweep.errors import RaysweepError
 from raysweep.model.choosing import choose_language, named_trial, transformer_weights
 from raysweep.model.decoding import Decoder
@@ -75,6 +75,7 @@ def _predict_file(
     quiet: bool,
 ) -> None:
     check_task(task, predictor.task)
+    write: Callable[[Predicted, BinaryIO], None]
     if not predictor.task.edits_text:
         _check_tab_separated(target)
         write = partial(write_items, task=predictor.task)
