@@ -8,6 +8,7 @@ the cross-validated figure. A model for g2p or inflection gets only the timings 
 
 import argparse
 import json
+import os
 import random
 import subprocess
 import sys
@@ -17,6 +18,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import fmean, median, quantiles
+
+from threadpoolctl import threadpool_info
 
 import raysweep
 from raysweep.data.corpus import Split
@@ -119,6 +122,10 @@ def main() -> None:
     code = options.language or ("en" if "en" in codes else codes[0])
     wanted = codes if task.edits_text else [code]
     languages = load_corpus(options.corpus, wanted, task=task.name).languages
+    kernels = {
+        str(library.get("architecture")) for library in threadpool_info() if library["user_api"] == "blas"
+    }
+    print(f"{os.cpu_count()} cores; BLAS kernels: {', '.join(sorted(kernels))}")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         if task.edits_text:
