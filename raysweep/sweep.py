@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from raysweep import __version__
+from raysweep.environment import environment
 from raysweep.errors import RaysweepError
 from raysweep.store import Store
 from raysweep.store.changes import plan_changes
@@ -17,7 +18,6 @@ from raysweep.study.planning import Plan, plan
 from raysweep.study.reading import Overrides, SpaceSource
 from raysweep.tuning.backlog import Backlog
 from raysweep.tuning.display import Display
-from raysweep.tuning.environment import environment
 from raysweep.tuning.options import DeviceChoice, Options
 from raysweep.tuning.run_log import log, run_log
 from raysweep.tuning.searchers import SearchAlg, start_planner

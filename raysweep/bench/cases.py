@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
-from unittest.mock import patch
 
 import torch
 
@@ -17,6 +16,7 @@ from raysweep.data.corpus import Corpus
 from raysweep.engine import sizing
 from raysweep.engine.estimates import Estimator
 from raysweep.engine.step import device_name
+from raysweep.environment import environment
 from raysweep.errors import RaysweepError
 from raysweep.study.settings import ModelSettings
 
@@ -51,7 +51,7 @@ class Case:
         if not self.avx2_only:
             return self.time(job)
         with (
-            patch.dict(os.environ, _AVX2),
+            environment(**_AVX2),
             ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
         ):
             return pool.submit(self.time, job).result()

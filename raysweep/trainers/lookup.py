@@ -98,7 +98,7 @@ class PooledLookup:
         for row, members in enumerate(subsets):
             score = counts[members].sum(0) * self._scale + bonus[members].max(0)
             gained[row] = gain[:, _winners(score, word, starts)].sum(1)
-        return gained + [len(split) - split.changed for split in splits]
+        return gained + np.array([len(split) - split.changed for split in splits], np.int64)
 
     def conflicts(self, languages: Sequence[str], most: int) -> list[dict[str, Any]]:
         """The words that lose the most training tokens when every language shares one table."""

@@ -10,10 +10,10 @@ from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from raysweep.environment import environment
 from raysweep.errors import RaysweepError
 from raysweep.tuning import ray_internals
 from raysweep.tuning.callbacks import users_callbacks
-from raysweep.tuning.environment import environment
 from raysweep.tuning.run_log import LOG, log
 from raysweep.tuning.supervisor import Supervisor
 from raysweep.tuning.temporary import check_room

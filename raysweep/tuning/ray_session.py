@@ -20,9 +20,9 @@ import psutil
 import ray
 from ray.exceptions import AuthenticationError
 
+from raysweep.environment import environment
 from raysweep.errors import RaysweepError
 from raysweep.tuning import orphans, ray_internals
-from raysweep.tuning.environment import environment
 from raysweep.tuning.machine import MEGABYTE, Machine
 from raysweep.tuning.run_log import LOG, log
 from raysweep.tuning.signals import Interrupted, Signals

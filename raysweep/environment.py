@@ -1,4 +1,4 @@
-"""Environment variables for a while: most of Ray's settings have no other form."""
+"""Environment variables for a while: many settings of Ray and of the math libraries have no other form."""
 
 import os
 from collections.abc import Iterator
