@@ -5,10 +5,10 @@ k: all
 seeds: [0]
 model: {language_tag: true, dropout: 0.15}
 train:
-  max_steps: 8000
+  max_steps: 4000
   eval_every: 1000
   lr: 2.0e-3
-  warmup: 800
+  warmup: 400
   schedule: linear
   weight_decay: 0.1
   label_smoothing: 0.1

@@ -4,18 +4,20 @@ import random
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
+from typing import Literal
 from unicodedata import normalize
 
 from raysweep.tasks.task import Pair, Task
 
-_SYLLABLES = re.compile("[가-힣]+")  # Hangul
+_HANGUL = re.compile("[가-힣\u1100-\u11ff]+")  # syllables and their letters
 _TAG = re.compile(r"[^;,()\s]+\(?")  # `NOM(2,PL)` is `NOM(`, `2` and `PL`
 _MOST_INVENTED = 20_000  # pairs a language
 _MOST_VARIANTS = 30  # of one pair
 
 
-def _letters(word: str) -> str:
-    return _SYLLABLES.sub(lambda match: normalize("NFD", match[0]), word)
+def _hangul(form: Literal["NFC", "NFD"], word: str) -> str:
+    """No other script is touched: NFC would reorder Arabic's marks, and the task's scorer is exact."""
+    return _HANGUL.sub(lambda match: normalize(form, match[0]), word)
 
 
 class Inflection(Task):
@@ -23,18 +25,18 @@ class Inflection(Task):
     columns = ("raw", "gold", "features")
 
     def pair(self, raw: str, gold: str, features: str = "") -> Pair:
-        return f"{normalize('NFC', raw)}\t{features}", normalize("NFC", gold)
+        return f"{_hangul('NFC', raw)}\t{features}", _hangul("NFC", gold)
 
     def source_symbols(self, raw: str) -> Sequence[str]:
         """The lemma comes first, so that its letters have the positions that they mostly keep in the form."""
         lemma, _, tags = raw.partition("\t")
-        return [*_letters(lemma), *(f"[{tag}]" for tag in _TAG.findall(tags))]
+        return [*_hangul("NFD", lemma), *(f"[{tag}]" for tag in _TAG.findall(tags))]
 
     def target_symbols(self, gold: str) -> Sequence[str]:
-        return _letters(gold)
+        return _hangul("NFD", gold)
 
     def spell(self, symbols: Iterable[str]) -> str:
-        return normalize("NFC", "".join(symbols))
+        return _hangul("NFC", "".join(symbols))
 
     def augment(self, pairs: Sequence[Pair], rng: random.Random) -> Iterator[tuple[int, Pair]]:
         """Invented stems, which teach the model to copy: the start of a stem is swapped for another's.

@@ -28,6 +28,13 @@ def test_hangul_forms_come_back_whole_and_tags_are_symbols():
     assert words.decode(words.encode_target(gold)) == "갔다"
 
 
+def test_arabic_marks_keep_the_order_that_the_file_has():
+    form = "\u0628\u0651\u064e"  # NFC would put the shadda last
+    raw, gold = INFLECTION.pair(form, form, "N")
+    words = vocabulary(INFLECTION, (raw, gold))
+    assert words.decode(words.encode_target(gold)) == form
+
+
 @pytest.mark.parametrize(("task", "limit"), [(NORMALIZATION, 32), (G2P, 63), (INFLECTION, 63)])
 def test_the_longest_word(task, limit):
     words = vocabulary(task, ("a", "a"))
