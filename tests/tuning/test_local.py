@@ -4,14 +4,14 @@ import subprocess
 import tempfile
 from collections import Counter
 
-import psutil
 import pytest
 from ray import tune
 
 import raysweep
 from raysweep import RaysweepError
 from raysweep.store import Store
-from raysweep.tuning import backlog, engine_pool, experiment, supervisor
+from raysweep.tuning import backlog, engine_pool, experiment, ray_session, supervisor
+from tests.tuning.processes import TINY, Command, marked, write_space
 from tests.tuning.sleeping import Sleep, run_with
 
 ONE_LANGUAGE = {"data": "demo", "languages": ["synth-a"]}  # so that a seed is a trial
@@ -147,16 +147,17 @@ def test_a_fault_of_our_own_stops_the_run_and_is_not_taken_for_tunes(run, tmp_pa
     assert '{}["bug"]' in (tmp_path / "sweep" / "run.log").read_text()
 
 
-def test_a_dead_raylet_is_named(run, tmp_path):
-    class Kill(tune.Callback):
-        def on_trial_result(self, result, **info):
-            if result["state"] == "running":
-                for child in psutil.Process().children():
-                    if child.name() == "raylet":
-                        child.kill()
-
+def test_a_dead_raylet_ends_the_run_with_status_1(tmp_path):
+    """In a process of its own: if Ray notices before raysweep does, it ends the driver on the spot."""
+    space = write_space(tmp_path, {**TINY, "train": {"max_steps": 10**6, "patience": 10**6}})
+    with Command(space, tmp_path / "sweep") as command:
+        command.await_(lambda: "Tune trials started" in command.log())
+        (raylet,) = (process for process in marked(command.mark) if process.name() == "raylet")
+        raylet.kill()
+        assert command.finish() == 1
+    assert "Traceback" not in command.stderr
     with pytest.raises(RaysweepError, match="raylet has died"):
-        run(seeds(1), Sleep(tmp_path / "diary", 100), callbacks=[Kill()])
+        ray_session._check({"raylet": raylet}, set())
 
 
 @pytest.fixture
