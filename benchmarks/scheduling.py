@@ -4,8 +4,9 @@
     python -m benchmarks.scheduling lookup [--languages 12]      every subset under `trainer: lookup`
     python -m benchmarks.scheduling trainer [--seconds 60]       the example LSTM, against its bare loop
     python -m benchmarks.scheduling search [--samples 16]        a search, against as many equal trials
+    python -m benchmarks.scheduling zero_shot [--languages 12]   one trial with `score: all`, against without
 
-The last three time the command, or with --python the call.
+The last four time the command, or with --python the call.
 """
 
 import argparse
@@ -185,6 +186,17 @@ def search(folder: Path, arguments: argparse.Namespace) -> Figures:
     }
 
 
+def zero_shot(folder: Path, arguments: argparse.Namespace) -> Figures:
+    """The paper's model on the first language, for so few steps that scoring is most of the time."""
+    languages = PAPER_LANGUAGES[: arguments.languages]
+    corpus = {"data": arguments.data, "languages": languages}
+    space = {**corpus, "subsets": [languages[:1]], "seeds": [0], "train": {"max_steps": 20}}
+    trained, everywhere = (
+        timed_run(space | {"score": score}, folder, arguments) for score in ("trained", "all")
+    )
+    return everywhere | {"added_seconds": everywhere["training_seconds"] - trained["training_seconds"]}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     cases = parser.add_subparsers(required=True)
@@ -193,6 +205,7 @@ def main() -> None:
         lookup: {"languages": 12, "data": "multilexnorm"},
         trainer: {"seconds": 60.0, "waves": 2},
         search: {"samples": 16, "algorithm": "optuna"},
+        zero_shot: {"languages": 12, "data": "multilexnorm"},
     }
     for case, options in defaults.items():
         command = cases.add_parser(case.__name__)
