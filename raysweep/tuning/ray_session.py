@@ -1,5 +1,6 @@
 """Starts a private Ray on this machine, or joins a cluster, and turns Ray's output to the log."""
 
+import gc
 import io
 import logging
 import os
@@ -148,8 +149,13 @@ def _init(address: str, **settings: Any) -> None:
 
 
 def _disconnect() -> None:
-    with _printing_to_log(lambda: True):  # Ray prints the repeated lines that it held back
-        ray.shutdown()
+    with ExitStack() as stack:
+        # Tune leaves references in cycles. If a thread collects one during a shutdown, Ray ends the process.
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
+        with _printing_to_log(lambda: True):  # Ray prints the repeated lines that it held back
+            ray.shutdown()
 
 
 class _Diverted:
