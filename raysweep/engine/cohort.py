@@ -61,8 +61,9 @@ class Cohort:
             state.zero_()
             state[0].copy_(weights.initial(step.layout, run.trial.stream))
             history, best = History(), state[0].clone()
-        if not state.is_cuda:  # a cohort of one, which can keep a resumed trial in fp32
-            step.precision = torch.float32 if history.precision == "float32" else self._precision
+        precision = torch.float32 if history.precision == "float32" else self._precision
+        if precision != step.precision and not state.is_cuda:  # a cohort of one can go on in fp32
+            step.precision = precision
         history.precision = dtype_name(step.precision)
         self.members[slot] = Member(run, feed, history, best, CheckpointTimer(self._checkpoint_seconds))
         run.progress = history.progress(run.trial)

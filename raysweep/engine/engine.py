@@ -32,7 +32,8 @@ _GPU_LINGER_SECONDS = 3.0  # an empty lane waits this long for more trials of it
 class Engine:
     """Thread-safe. It runs all that is submitted at once, so its caller decides how much that is.
 
-    On the CPU each trial has a lane to itself, and may use `cores` cores.
+    On the CPU each trial has a lane to itself, and may use `cores` cores. Without `augment` it starts
+    sooner, and no trial may set `train.augment`.
     """
 
     def __init__(
@@ -42,11 +43,12 @@ class Engine:
         device: Literal["cpu", "cuda"],
         *,
         cores: int = 1,
+        augment: bool = True,
         checkpoint_seconds: float = 60,
     ) -> None:
         torch.set_num_threads(1)  # how torch splits work over threads would change a trial's rounding
         self._store, self._gpu = store, device == "cuda"
-        self._lexicon = Lexicon(corpus, torch.device(device))
+        self._lexicon = Lexicon(corpus, torch.device(device), augment)
         self._steps = StepMaker(self._lexicon, self._notify, cores)
         self._saver = Saver(store, self._notify)
         self._make_cohort = partial(

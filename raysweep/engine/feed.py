@@ -89,10 +89,10 @@ class Feed:
             for pairs, own in zip(self._tokens.values(), words, strict=True)
         ]
         odds = recipe.odds(self._trial.train, counts)
-        for i, code in enumerate(self._tokens):
+        for i, code in enumerate(self._tokens if share else ()):
             parents, made = lexicon.augmented[code]
             made = made[(made > 0) & (counts[i][parents] > 0)]  # nothing from beyond the budget
-            if share and len(made):
+            if len(made):
                 words.append(made)
                 odds.append(np.full(len(made), share * odds[i].sum() / len(made)))
                 odds[i] *= 1 - share

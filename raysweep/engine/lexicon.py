@@ -33,7 +33,7 @@ class Rows(NamedTuple):
 class Lexicon:
     """Numbers the pairs from 1 as words. A pair that the vocabulary cannot encode gets 0, the empty word."""
 
-    def __init__(self, corpus: Corpus, device: torch.device) -> None:
+    def __init__(self, corpus: Corpus, device: torch.device, augment: bool = True) -> None:
         self.corpus, self.device = corpus, device
         self.words: dict[tuple[str, SplitName], Ids] = {}
         self.copies: dict[str, Ids] = {}  # for each test pair, its raw word left as it is
@@ -68,9 +68,10 @@ class Lexicon:
             if task.edits_text:
                 edits = compress(splits.test.pairs, splits.test.edits)
                 copies[splits.test.edits] = add(((raw, raw) for raw, _ in edits), language)
-            made = list(task.augment(splits.train.pairs, random.Random(code)))
-            parents = np.array([parent for parent, _ in made], np.int32)
-            self.augmented[code] = parents, add((pair for _, pair in made), language)
+            if augment:
+                made = list(task.augment(splits.train.pairs, random.Random(code)))
+                parents = np.array([parent for parent, _ in made], np.int32)
+                self.augmented[code] = parents, add((pair for _, pair in made), language)
         self.raw_count = len(raws)
 
         source_lengths = np.fromiter(map(len, sources), np.uint8)

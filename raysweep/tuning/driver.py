@@ -33,9 +33,10 @@ class Driver:
         self, backlog: Backlog, token: str, options: Options, display: Display, signals: Signals
     ) -> None:
         self._backlog, self._options, self._display, self._signals = backlog, options, display, signals
-        corpus = backlog.planner.plan.corpus
+        plan = backlog.planner.plan
+        augment = bool(plan.searches) or any(trial.train.augment for trial in plan.trials)
         self._setup = NodeSetup(
-            corpus, backlog.store, token, options.checkpoint_seconds, options.engine_factory
+            plan.corpus, backlog.store, token, options.checkpoint_seconds, options.engine_factory, augment
         )
         self._machine: Machine | None = None  # unless Ray is a cluster's or the caller's
         self.stats: list[dict[str, float]] = []  # of all that has trained

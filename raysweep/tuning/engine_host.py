@@ -78,6 +78,7 @@ class EngineHost:
             setup.store,
             "cpu" if self._gpu is None else "cuda",
             cores=self._cores,
+            augment=setup.augment,
             checkpoint_seconds=setup.checkpoint_seconds,
         )
         self._limit = MemoryLimit(memory)

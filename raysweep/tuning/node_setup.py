@@ -18,6 +18,7 @@ class NodeSetup:
     token: str  # the driver wrote this into the store
     checkpoint_seconds: float
     engine_factory: EngineFactory
+    augment: bool = True  # whether any trial may set `train.augment`
     numerics: int = NUMERICS  # the driver's
 
     def check_node(self) -> None:

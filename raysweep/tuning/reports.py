@@ -1,7 +1,6 @@
 """A trial's progress as Tune results: what the supervisor, callbacks and TensorBoard see."""
 
 from collections.abc import Mapping
-from statistics import fmean
 from typing import Any
 
 from raysweep.scoring import Counts
@@ -33,13 +32,8 @@ def reports_of(trial: Trial, progress: Progress, after_step: int | None) -> list
         now[f"dev_{metric.name}"] = progress.dev_score
     if progress.test:
         now["test"] = scores(progress.test)
-        followed = [
-            now["test"][code]
-            for code in ([trial.target] if trial.target else trial.subset)
-            if code in now["test"]
-        ]
-        if followed:
-            now[f"test_{metric.name}"] = fmean(followed)
+        if (score := trial.dev_score(progress.test)) is not None:  # the same languages, by the same rule
+            now[f"test_{metric.name}"] = score
     if progress.state == "failed":
         now |= {"cause": progress.cause, "retry": progress.retry, "traceback": progress.traceback}
     return [*reports, now]

@@ -56,6 +56,13 @@ def test_nothing_is_made_from_a_pair_beyond_the_budget():
     assert b == c == 0
 
 
+def test_a_trial_without_augment_reads_the_same_rows_from_a_lexicon_without_it():
+    smaller = Lexicon(LEXICON.corpus, torch.device("cpu"), augment=False)
+    trial = Trial(subset=tuple(TOKENS), train=TrainSettings(word_power=0.5), data="")
+    whole, small = (own.table[:, own.cells(Feed(own, trial).ahead(0).marks)] for own in (LEXICON, smaller))
+    assert smaller.table.shape[1] < LEXICON.table.shape[1] and whole.equal(small)
+
+
 def test_weighted_batches_are_the_same_after_a_resume():
     walked, resumed = feed(word_power=0.5), feed(word_power=0.5)
     walked.ahead(0), walked.ahead(SPAN)

@@ -110,7 +110,7 @@ def start_host(plan, tmp_path, monkeypatch):
 
     def start(engine, numerics=NUMERICS):
         host = engine_host.EngineHost("0", max_trials=8, cores=1)
-        host.start(NodeSetup(plan.corpus, store, token, 60, engine, numerics))
+        host.start(NodeSetup(plan.corpus, store, token, 60, engine, numerics=numerics))
         return host
 
     with store.lock() as token:

@@ -68,7 +68,7 @@ class CpuStep:
 
     @precision.setter
     def precision(self, precision: torch.dtype) -> None:
-        """A cohort sets it for each trial. The buffers take memory only as they are used."""
+        """A cohort sets it for a resumed trial. The buffers take memory only as they are used."""
         layout = self.layout
         self._core = _Core(precision)
         self._rounded = torch.empty(layout.size, dtype=precision)
