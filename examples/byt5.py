@@ -1,4 +1,4 @@
-"""Fine-tunes a Hugging Face encoder-decoder, which reads each word amid its neighbours. Needs `raysweep[hf]`.
+"""Fine-tunes a Hugging Face encoder-decoder, which reads each word amid its neighbours. Needs the extra `hf`.
 
 Try it with: raysweep run examples/byt5.yaml
 """

@@ -14,6 +14,8 @@ from typing import Self
 from raysweep.errors import RaysweepError
 from raysweep.trainers.protocol import METHODS, Trainer, TrainerError, blamed_on
 
+_importing: set[str] = set()  # the modules of trainers' files that are being run now
+
 
 @dataclass(frozen=True)
 class TrainerSource:
@@ -30,6 +32,10 @@ class TrainerSource:
             raise RaysweepError(
                 f"trainer: {spec!r} should be transformer, lookup, my_model.py:Class or package.module:Class."
             )
+        if origin == "__main__":
+            raise RaysweepError(
+                f"trainer: workers cannot import __main__. Name the class by its file: my_model.py:{name}."
+            )
         if not origin.endswith(".py"):
             source = cls(name, origin)
             return replace(source, digest=_file_digest(source._class()))
@@ -38,8 +44,16 @@ class TrainerSource:
             raise RaysweepError(f"trainer: there is no file {path}.")
         code = path.read_bytes()
         source = cls(name, str(path), _digest(code), code)
+        if source._module in _importing:
+            raise RaysweepError('the file starts a sweep. Put that under `if __name__ == "__main__":`')
         source._class()
         return source
+
+    def make_importable(self, folder: Path) -> None:
+        """For the processes that a trainer spawns, such as a DataLoader's, which unpickle its classes."""
+        if self.code is not None:
+            (folder / f"{self._module}.py").write_bytes(self.code)
+            sys.path.append(str(folder))
 
     def load(self) -> type[Trainer]:
         kind = self._class()
@@ -57,9 +71,13 @@ class TrainerSource:
             raise TrainerError(f"trainer: {self.name} lacks {', '.join(lacking)}. See docs/trainers.md.")
         return kind
 
+    @property
+    def _module(self) -> str:
+        return f"raysweep_trainer_{self.digest}"
+
     def _run(self, code: bytes) -> ModuleType:
         """Once in a process. The module is registered, so that its classes can be pickled."""
-        name = f"raysweep_trainer_{self.digest}"
+        name = self._module
         if name not in sys.modules:
             loader = _Loader(self.origin, code)
             spec = spec_from_loader(name, loader)
@@ -67,11 +85,14 @@ class TrainerSource:
             if (folder := str(Path(self.origin).parent)) not in sys.path:
                 sys.path.append(folder)  # for the modules beside it, where the node has them
             sys.modules[name] = module_from_spec(spec)
+            _importing.add(name)
             try:
                 loader.exec_module(sys.modules[name])
             except BaseException:
                 del sys.modules[name]
                 raise
+            finally:
+                _importing.remove(name)
         return sys.modules[name]
 
 

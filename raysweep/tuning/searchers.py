@@ -99,7 +99,7 @@ class TuneSampler:
 
     def _optuna(self) -> "Searcher":
         if find_spec("optuna") is None:
-            raise RaysweepError("tune.algorithm: optuna needs an extra: pip install 'raysweep[optuna]'.")
+            raise RaysweepError("tune.algorithm: optuna needs Optuna: pip install optuna.")
         import optuna
         from ray.tune.search.optuna import OptunaSearch
 

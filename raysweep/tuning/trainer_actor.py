@@ -34,7 +34,10 @@ class TrainerActor(Reporter):
         try:
             node.check_node()
             # A trainer's saved state can be gigabytes, so a killed actor's must not stay on its node.
-            tempfile.tempdir = str(self._held.enter_context(temporary_folder(Path(tempfile.gettempdir()))))
+            folder = self._held.enter_context(temporary_folder(Path(tempfile.gettempdir())))
+            tempfile.tempdir = str(folder)
+            if source:
+                source.make_importable(folder)
         except RaysweepError as error:
             self._refusal = str(error)
         self.reset_config(config)

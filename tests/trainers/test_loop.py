@@ -50,6 +50,7 @@ class Scripted:
     def load(self, folder):
         self.step = int((folder / "step").read_text())
 """
+PLANS_ITSELF = "import raysweep; raysweep.plan({'data': 'demo', 'trainer': __file__ + ':Scripted'})"
 
 
 def source_of(folder, code=SCRIPTED):
@@ -160,6 +161,8 @@ def test_the_traceback_shows_the_users_line_where_the_file_is_missing(tmp_path):
         ("mine.py:Scripted", "import no_such_module", "ModuleNotFoundError"),
         ("mine.py:Scripted", "class Scripted(", "SyntaxError"),
         ("no_such_module:Scripted", "", "ModuleNotFoundError"),
+        ("__main__:Scripted", "", "Name the class by its file"),
+        ("mine.py:Scripted", f"{SCRIPTED}{PLANS_ITSELF}", 'Put that under `if __name__ == "__main__":`'),
     ],
 )
 def test_a_broken_trainer_is_refused_when_it_is_planned(tmp_path, spec, code, said):

@@ -1,10 +1,16 @@
 """A user's trainer that needs no torch, and whose state shows any lost or repeated step."""
 
 import json
+import multiprocessing
 import os
 import random
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+
+
+def loss_at(step):
+    return 1 / step
 
 
 class Counting:
@@ -26,7 +32,10 @@ class Counting:
             raise ValueError("the tensors do not match")
         if self.step == 20 and self.settings.get("fault") == "die":
             os._exit(1)
-        return 1 / self.step
+        if self.settings.get("spawn"):  # as a DataLoader does on macOS, and from Python 3.14 on
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                return pool.submit(loss_at, self.step).result()
+        return loss_at(self.step)
 
     def predict(self, sentences, language):
         return [[self.table.get(word, word) for word in sentence] for sentence in sentences]

@@ -54,7 +54,9 @@ def test_trainers_share_a_sweep_each_on_its_own_resources(tmp_path, monkeypatch)
 
 
 def test_a_trainer_that_raises_or_dies_is_recorded_and_spares_the_rest(tmp_path, capfd):
-    arms = {"fine": counting(30), "raises": counting(30, fault="raise"), "dies": counting(30, fault="die")}
+    arms = {fault: counting(30, fault=fault) for fault in ("raise", "die")} | {
+        "fine": counting(10, spawn=True)
+    }
     with pytest.raises(RaysweepError, match="2 of 3 trials failed"):
         raysweep.run({**ONE_TRIAL, "arms": arms}, output=tmp_path, device="auto", quiet=True)
     store = Store(tmp_path)
