@@ -24,7 +24,7 @@ def load_all(launches: list[Launch]) -> None:
     """Side by side too: Triton may build a launcher for each in C. Raises if one does not fit the card."""
     device = torch.cuda.current_device()
     with recording, ThreadPoolExecutor(initializer=torch.cuda.set_device, initargs=(device,)) as pool:
-        list(pool.map(lambda kernel: kernel._init_handles(), set(compile_all(launches))))
+        list(pool.map(lambda kernel: kernel[1, 1, 1], set(compile_all(launches))))  # loads, launches nothing
 
 
 @cache
