@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import yaml
@@ -66,6 +67,10 @@ class _YamlLoader(yaml.SafeLoader):
             if str(key.value) in seen:
                 raise _refusal(f"the key `{key.value}` is given twice", key)
             seen.add(str(key.value))
+        for (_, before), (key, value) in pairwise(node.value):
+            # YAML reads {max_steps: 10,000} as 10 and a key 000, which a user's trainer would be handed.
+            if value.tag == _NULL and re.fullmatch(r"\d+,\d+", number := f"{before.value},{key.value}"):
+                raise _refusal(f"the comma splits {number} in two. Write numbers as in 10000 and 0.1", key)
         return node
 
     def construct_scalar(self, node: Any) -> Any:
@@ -106,7 +111,7 @@ def parse(text: str | bytes, where: str) -> Any:
         raise RaysweepError(f"{where}{line}: {problem}.{hint}") from None
     except yaml.YAMLError as error:
         raise RaysweepError(f"{where} is not UTF-8 text: {str(error).splitlines()[0]}.") from None
-    except (ValueError, KeyError) as error:  # from an explicit tag, such as !!int
+    except (ValueError, KeyError, AttributeError) as error:  # from an explicit tag, such as !!int
         raise RaysweepError(f"{where}: a value does not fit its tag: {error}.") from None
     except RecursionError:
         raise RaysweepError(f"{where} is nested too deeply to be a search space.") from None

@@ -66,6 +66,8 @@ def _sentence(path: Sequence[str], details: list[Any]) -> str:
         problem = "only a key under model or train can be tuned. For a grid, give a list of values"
     elif detail["input"] is None:
         problem = "has no value. Give one, or leave the key out"
+    elif str(detail["input"]).lower() == "none":
+        problem = "YAML writes none as null"
     elif detail["type"] in ("model_type", "dict_type"):
         problem = f"should hold `key: value` pairs, not {reprlib.repr(detail['input'])}"
     elif detail["type"] == "list_type":

@@ -1,5 +1,6 @@
 """Reads a search space from a file or a mapping, and applies `--set`."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -62,8 +63,12 @@ def read_space(source: SpaceSource, overrides: Overrides = None) -> NamedSpace:
     return NamedSpace(name, space, tuple(arm for arm in dropped if arm not in space.arms))
 
 
+def _expanded(path: str) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111  # pathlib's raises for another machine's ~user
+
+
 def _locate(source: str) -> Path:
-    path = Path(source).expanduser()
+    path = _expanded(source)
     if path.exists() and not path.is_dir():
         return path
     built_in = built_in_spaces()
@@ -82,12 +87,12 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise RaysweepError(f"{path} {found}: it should hold `key: value` lines, such as `seeds: [0, 1, 2]`.")
     data = document.get("data")
     if data and isinstance(data, str) and data not in NAMED_CORPORA:
-        folder = path.parent / Path(data).expanduser()
+        folder = path.parent / _expanded(data)
         document["data"] = data.lower() if data.lower() in NAMED_CORPORA and not folder.exists() else folder
     arms = document.get("arms")
     for keys in [document, *(arms.values() if isinstance(arms, dict) else ())]:
         if isinstance(keys, dict) and isinstance(trainer := keys.get("trainer"), str) and ".py:" in trainer:
-            keys["trainer"] = str(path.absolute().parent / Path(trainer).expanduser())
+            keys["trainer"] = str(path.absolute().parent / _expanded(trainer))
     return document
 
 

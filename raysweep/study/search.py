@@ -47,15 +47,16 @@ class Search:
 
     @cached_property
     def undecided(self) -> tuple[Trial, ...]:
-        """A distinct stand-in for each trial that is not known yet."""
+        """A stand-in for each trial that is not known yet. Only an equal search has the same ones."""
         if self.chosen is not None:
             return ()
-        tuning = (
-            probe.model_copy(update={"repeat": probe.repeat + (sample + 1) * len(self.probes)})
-            for sample in range(len(self.samples), self.tune.samples)
-            for probe in self.probes
+        left = self.tune.samples - len(self.samples)
+        first = int(self.key(self.tune.algorithm), 16)  # a repeat that no real trial has
+        return tuple(
+            trial.model_copy(update={"repeat": first + trial.repeat + sample * len(self.probes)})
+            for sample, trials in enumerate([self.design, *[self.probes] * left])
+            for trial in trials
         )
-        return (*tuning, *self.design)
 
     @property
     def undecided_count(self) -> int:

@@ -244,7 +244,8 @@ class SearchSpace(ArmKeys):
                     setting: value for setting, value in merged.get(key, {}).items() if setting in known
                 }
             if not any(is_range(value) for key in SECTIONS for value in merged.get(key, {}).values()):
-                merged["tune"] = given.get("tune")  # the top level's is for other arms
+                # The top level's is for other arms.
+                merged["tune"] = None if trainer == LOOKUP else given.get("tune")
             yield name, ArmKeys.model_validate(merged)
 
     @property

@@ -278,3 +278,9 @@ while trials := planner.ask():
 print(len(planner.plan.entries), "ray" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script, store.location]) == b"8 False\n"
+
+
+def test_a_search_is_counted_whole_though_its_range_ends_at_another_arms_value():
+    arms = {"a": {}, "plain": {"train": {"lr": 0.1}}, "narrow": {"train": {"lr": {"uniform": [0.01, 0.1]}}}}
+    assert len(tuned(arms=arms).expected) == 36 + 8 + 36
+    assert len(tuned(arms={"a": {}, "same": {}}).expected) == 36

@@ -223,6 +223,7 @@ def test_lookup_takes_one_step_and_no_setting():
     planned = demo(**tuned, trainer="lookup")
     assert ids(planned) == ids(demo(trainer="lookup")) and len(planned.arms) == 1
     assert {(trial.trainer, trial.step_cap) for trial in planned.trials} == {("lookup", 1)}
+    assert ids(demo(arms={"tuned": tuned}, trainer="lookup")) == ids(planned)
 
 
 TRAINERS = """

@@ -72,6 +72,11 @@ def test_codes_and_names_stay_text_and_switches_stay_switches(read):
         ("subsets_per_k: every", "subsets_per_k: should be a count from 1, or all"),
         ("budget: 20.000", "line 1: 20.000 could be 20 or 20000"),
         ("budget: 20,000", "budget: should be a valid integer, not '20,000'"),
+        ("trainer: a.py:A\ntrain: {max_steps: 10,000}", "line 2: the comma splits 10,000 in two"),
+        ("trainer: a.py:A\nmodel: {dropout: 0,1}", "the comma splits 0,1 in two"),
+        ("budget: [None, 500]", "budget: YAML writes none as null"),
+        ("model: {adapter: none}", "model.adapter: YAML writes none as null"),
+        ("k: !!timestamp one", "does not fit its tag"),
         ("model: {width: [64, wide]}", "model.width: should be a valid integer, not 'wide'"),
         ("model: {dropout: 1.5}", "model.dropout: should be less than 1"),
         ("train: {lr: nan}", "train.lr: should be a finite number"),
@@ -229,6 +234,7 @@ def test_data_is_relative_to_the_file_unless_it_is_set(read, tmp_path):
     assert read("data: corpus").data == str(tmp_path / "corpus")
     assert read("data: ./demo").data == str(tmp_path / "demo")
     assert read("data: demo").data == "demo"
+    assert read("data: ~no-such-user/corpus").data == str(tmp_path / "~no-such-user/corpus")
     assert read("data: MultiLexNorm").data == "multilexnorm"
     (tmp_path / "MultiLexNorm").mkdir()
     assert read("data: MultiLexNorm").data == str(tmp_path / "MultiLexNorm")
