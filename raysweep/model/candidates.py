@@ -15,6 +15,7 @@ from raysweep.tasks import DEFAULT_TASK
 # The network takes most of the time, and hardly ever rightly edits a word with less `Evidence.risk`.
 _LEAST_RISK = 0.12
 _NEARBY = 10  # words on either side that show how a text is written
+_DOT = "\N{COMBINING DOT ABOVE}"
 
 
 class Word(NamedTuple):
@@ -51,6 +52,7 @@ class Candidates:
         # Nothing can be known of a letter that the language never had, as of capitals in a lowercased corpus.
         self._alphabet = frozenset("".join(filter(is_plain, counts.golds)) if pooled else "")
         self._words = Memo[Word]()
+        self._has_loose_dots = any(_DOT in word for word in self._own.cased_words)
 
     def find(self, sentences: Sequence[Sequence[str]]) -> tuple[list[list[str]], list[Choice]]:
         """The table's answers, and the tokens where a gate may know better."""
@@ -62,6 +64,12 @@ class Candidates:
             answers.append([word.answer for word in described])
             choices += self._choices(index, sentence, described)
         return answers, choices
+
+    def respelled(self, candidate: str) -> str:
+        """`lower()` makes an i and a loose dot of the Turkish İ, which hardly any text has."""
+        if self._has_loose_dots:
+            return candidate
+        return candidate.replace(f"I{_DOT}", "İ").replace(f"i{_DOT}", "i")
 
     def _choices(self, index: int, sentence: Sequence[str], words: list[Word]) -> Iterator[Choice]:
         neighbours, padded = self._counts.neighbours, ["", *sentence, ""]

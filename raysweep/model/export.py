@@ -93,9 +93,8 @@ def _guard_and_score(
         guard = Guard(saved, decoder)
         for code, language in languages.items():
             counts = saved.counts[code]
-            on_test = guard.predict(
-                raw_words(runs(language.test, PIECE_WORDS)), code
-            )  # as `normalize` reads it
+            as_read = raw_words(runs(language.test, PIECE_WORDS))  # by `normalize`
+            on_test = guard.predict(as_read, code)
             places = test_places(language, trial.test_sample)
             dev[code] = _scores(result.dev[code], counts, language.dev, np.array(on_dev[code], object))
             test[code] = _scores(

@@ -48,9 +48,8 @@ class Gate:
             slope_CH[:, 0] = 1
             slope_CH *= error_C[:, None] * layers[-1]
             gradient = np.vstack([slope_CH.sum(axis=0), x_CF.T @ slope_CH, error_C @ units_CH])
-            return _PENALTY / 2 * flat @ flat - log_chance_C[
-                right_C
-            ].sum(), gradient.ravel() + _PENALTY * flat
+            penalty = _PENALTY / 2 * flat @ flat
+            return penalty - log_chance_C[right_C].sum(), gradient.ravel() + _PENALTY * flat
 
         start = np.random.default_rng(0).normal(0, 0.15, shape).ravel()
         fitted = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})

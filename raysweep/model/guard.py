@@ -43,14 +43,20 @@ class Guard:
             self._candidates[language] = Candidates(
                 language, self._saved.counts[language], pooled, self._decoder
             )
-        predicted, found = self._candidates[language].find(sentences)
+        candidates = self._candidates[language]
+        predicted, found = candidates.find(sentences)
         for known, gate, languages in self._gates:
             choices = [choice for choice in found if choice.known == known]
             if choices and language in languages:
                 scores = gate.scores(stack_features(choices, [language] * len(choices), self._codes))
                 for choice, new in zip(choices, choose(choices, scores), strict=True):
-                    predicted[choice.sentence][choice.position] = new
+                    if new != choice.candidates[0]:
+                        predicted[choice.sentence][choice.position] = candidates.respelled(new)
         return predicted
+
+    def times_seen(self, raw: str, gold: str, language: str) -> int:
+        """How often the training text has this pair."""
+        return self._saved.counts[language].golds.get(raw, {}).get(gold, 0)
 
 
 def stack_features(choices: Sequence[Choice], languages: Sequence[str], codes: Sequence[str]) -> Array:

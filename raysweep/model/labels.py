@@ -1,7 +1,9 @@
 """Which language each part of an input is in, and what becomes of one that the model lacks."""
 
 import locale
+import re
 from collections import Counter
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from raysweep.data.codes import canonical_code, find_code
 from raysweep.data.folders import language_of
 from raysweep.data.paper import PUBLISHED
 from raysweep.data.sentence import Sentence
+from raysweep.errors import RaysweepError
 from raysweep.model.predictor import Predictor
 
 
@@ -17,8 +20,9 @@ class Labeller:
 
     def __init__(self, predictor: Predictor, language: str | None, source: Path | None) -> None:
         self._predictor, self._source = predictor, source
-        self._language = language and (find_code(language, predictor.languages) or canonical_code(language))
+        self._language = language and (self._trained_code(language) or canonical_code(language))
         self._from_path = lru_cache(maxsize=64)(self._judge)
+        self._named_by_paths: set[str] = set()
         self.copied: Counter[str] = Counter()  # words, by their language
 
     def of(self, sentence: Sentence) -> str:
@@ -30,27 +34,52 @@ class Labeller:
 
     def trained(self, label: str) -> str | None:
         """The model's code for the label. None means that the words are copied, which only text can be."""
-        if self._predictor.task.edits_text:
-            return find_code(label, self._predictor.languages)
-        return self._predictor.find_language(label)
+        code = self._trained_code(label)
+        if code is None and not self._predictor.task.edits_text:
+            trained = ", ".join(self._predictor.languages)
+            raise RaysweepError(
+                f"This model was trained on {trained}, not on {label}.{self._advice([label])}"
+            )
+        return code
 
     @property
     def notices(self) -> list[str]:
         if not self.copied:
             return []
         codes, words = ", ".join(self.copied), self.copied.total()
-        return [f"The model was not trained on {codes}: {words:,} words are left as they are."]
+        left = f"{words:,} words are left as they are"
+        return [f"The model was not trained on {codes}: {left}.{self._advice(self.copied)}"]
+
+    def _advice(self, labels: Iterable[str]) -> str:
+        if self._named_by_paths.isdisjoint(labels):
+            return ""
+        return " That name comes from the input's path. If it is no language, give --language."
+
+    def _trained_code(self, name: str) -> str | None:
+        return find_code(self._usual_code(name) or name, self._predictor.languages)
+
+    def _usual_code(self, name: str) -> str | None:
+        """Of one of the sweep's languages, or of a common one, as in deu, pt_BR and icelandic."""
+        sweep = self._predictor.settings.vocabulary.languages
+        if code := find_code(name, sweep) or find_code(name, PUBLISHED):
+            return code
+        # `in` once meant Indonesian, but as a folder it holds input.
+        if "_" in (known := locale.normalize(name)) and name not in (known, "in"):
+            return known.partition("_")[0]
+        return None
 
     def _judge(self, name: str | None, path: Path | str) -> str:
         """`de/test.norm` is German, but `Downloads/test.norm` is not in a language called Downloads."""
-        predictor, source, path = self._predictor, self._source, Path(path)
-        if not name:
-            return predictor.find_language()
-        if code := find_code(name, predictor.settings.vocabulary.languages) or find_code(name, PUBLISHED):
-            return code
-        # As in fr, pt_BR and icelandic. `in` once meant Indonesian, but as a folder it holds input.
-        if "_" in (known := locale.normalize(name)) and name not in (known, "in"):
-            return known.partition("_")[0]
-        subfolders = path.parent.relative_to(source).parts if source and source.is_dir() else ()
-        in_file_name = not predictor.task.edits_text and path.name.startswith(name)
-        return name if in_file_name or name in map(canonical_code, subfolders) else predictor.find_language()
+        label = name and (self._usual_code(name) or (name if self._is_label(name, Path(path)) else None))
+        if not label:
+            return self._predictor.find_language()
+        self._named_by_paths.add(label)
+        return label
+
+    def _is_label(self, name: str, path: Path) -> bool:
+        """Whether it stands where only a language would: in `ukr_test.tsv`, or inside the input folder."""
+        source = self._source
+        if source and source.is_dir() and name in map(canonical_code, path.parent.relative_to(source).parts):
+            return True
+        in_file_name = re.match(rf"{re.escape(name)}(?![^._-])", path.name)
+        return bool(in_file_name) and not self._predictor.task.edits_text

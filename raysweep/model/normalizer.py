@@ -8,6 +8,8 @@ from raysweep.errors import RaysweepError
 from raysweep.model.predictor import Predictor
 from raysweep.model.running_text import SPACES, Chunk, is_plain, split_chunk
 
+_LEAST_NUMBER_EDITS = 5
+
 
 class Normalizer(Predictor):
     """Normalizes words and text with the model that `raysweep export` wrote to `model`, a path or a URI.
@@ -36,24 +38,31 @@ class Normalizer(Predictor):
         if self._guard:
             predicted = self._guard.predict(tokens, code)
         else:
-            spelled = self._spell(filter(self._is_safe, set(chain.from_iterable(tokens))), code)
+            spelled = self._spell(filter(self._is_readable, set(chain.from_iterable(tokens))), code)
             predicted = [[spelled.get(token, token) for token in line] for line in tokens]
         return [
-            list(self._reassemble(line, _without_merges(raw, new)))
+            list(self._reassemble(line, _without_merges(raw, new), code))
             for line, raw, new in zip(split, tokens, predicted, strict=True)
         ]
 
-    def _is_safe(self, word: str) -> bool:
+    def _is_readable(self, word: str) -> bool:
         # The vocabulary is the whole sweep's: it has characters, such as capitals, that this model never met.
         return self._familiar.issuperset(word) and is_plain(word)
 
-    def _reassemble(self, chunks: list[Chunk], predicted: list[str]) -> Iterator[str]:
+    def _reassemble(self, chunks: list[Chunk], predicted: list[str], code: str) -> Iterator[str]:
         tokens = iter(predicted)
         for before, word, after in chunks:
             _, new, _ = (part and next(tokens) for part in (before, word, after))
-            # A spelling that never ended is no edit, and an apostrophe at a word's edge can be a quote.
-            stays = len(new) > self.task.max_symbols or new == word.strip("'’")
-            yield before + (word if stays else new.strip(" ")) + after
+            edited = new != word and self._is_trusted(word, new, code)
+            yield before + (new.strip(" ") if edited else word) + after
+
+    def _is_trusted(self, word: str, new: str, code: str) -> bool:
+        seen = self._guard.times_seen(word, new, code) if self._guard else 0
+        if word.isdecimal():  # one tweet's 20 was part of 20-jährigen
+            return seen >= _LEAST_NUMBER_EDITS
+        if (bare := word.strip("'’")) != word:  # goin' is a word, but in 'dont go' they are quotes
+            return seen > 0 and new != bare
+        return len(new) <= self.task.max_symbols  # a longer spelling never ended
 
 
 def _without_merges(words: list[str], predicted: list[str]) -> list[str]:

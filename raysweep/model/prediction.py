@@ -18,16 +18,10 @@ from raysweep.data.writing import Predicted, write_codabench, write_items, write
 from raysweep.errors import RaysweepError
 from raysweep.model.choosing import choose_language, named_trial, transformer_weights
 from raysweep.model.decoding import Decoder
+from raysweep.model.endpoints import input_and_output, open_output
 from raysweep.model.labels import Labeller
 from raysweep.model.predictor import Predictor
-from raysweep.model.streaming import (
-    check_task,
-    choose_format,
-    input_and_output,
-    open_output,
-    predict_split,
-    shown,
-)
+from raysweep.model.streaming import check_task, choose_format, predict_split, shown
 from raysweep.notices import print_notices
 from raysweep.store import Store
 from raysweep.store.records import Result
@@ -82,10 +76,30 @@ def _predict_file(
     else:
         write = write_codabench if choose_format(None, target, "norm") == "codabench" else write_norm
     reader, labeller = Reader(predictor.task, columns, "input"), Labeller(predictor, language, source)
+    unanswered: list[str] = []
     with open_output(target) as sink:
-        write(predict_split(predictor, reader, labeller, source), sink)
+        predicted = predict_split(predictor, reader, labeller, source)
+        write(
+            predicted
+            if predictor.task.edits_text
+            else _noting_unanswered(predicted, predictor.task, unanswered),
+            sink,
+        )
     if not quiet:
-        print_notices([*reader.notices, *labeller.notices])
+        print_notices([*reader.notices, *labeller.notices, *unanswered])
+
+
+def _noting_unanswered(predicted: Predicted, task: Task, notices: list[str]) -> Predicted:
+    count, first = 0, ""
+    for sentence, answers in predicted:
+        if not all(answers):
+            count, first = count + 1, first or f"{sentence.words[0]!r} ({sentence.location.describe()})"
+        yield sentence, answers
+    if count:
+        notices.append(
+            f"Items with an empty answer: {count:,}, such as {first}. The model reads up to "
+            f"{task.max_symbols} symbols, all from its corpus: mind capitals, tags and decomposed accents."
+        )
 
 
 def _predict_trial(

@@ -145,5 +145,6 @@ class ModelFolder:
 
     def _damage(self) -> RaysweepError:
         return RaysweepError(
-            f"{self.name}/{SETTINGS} is damaged, edited or not raysweep's. Export the model again."
+            f"{self.name}/{SETTINGS} is damaged, edited, or from a later raysweep. "
+            "Export the model again, or upgrade."
         )

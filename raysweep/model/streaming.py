@@ -5,18 +5,18 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from raysweep.atomic import whole_file
-from raysweep.data.formats import check_readable, has_known_format
+from raysweep.data.formats import has_known_format
 from raysweep.data.formats.columns import ColumnNames
 from raysweep.data.formats.text import read_pieces
 from raysweep.data.reading import Reader, is_tokenized
 from raysweep.data.sentence import Sentence
 from raysweep.data.writing import Predicted, write_codabench, write_norm, write_text
 from raysweep.errors import RaysweepError
+from raysweep.model.endpoints import input_and_output, open_output
 from raysweep.model.labels import Labeller
 from raysweep.model.normalizer import Normalizer
 from raysweep.model.predictor import Predictor
@@ -63,26 +63,12 @@ def normalize(
     return dict(labeller.copied)
 
 
-def input_and_output(file: str | Path | None, output: str | Path | None) -> tuple[Path | None, Path | None]:
-    """None stands for the standard stream."""
-    source, target = (None if name is None or name == "-" else Path(name) for name in (file, output))
-    if source:
-        check_readable(source)
-    if source and target and target.exists() and target.samefile(source):
-        raise RaysweepError(f"{target} is the input, which would be lost. Choose another --output.")
-    return source, target
-
-
-def open_output(target: Path | None) -> AbstractContextManager[BinaryIO]:
-    return whole_file(target) if target else nullcontext(sys.stdout.buffer)
-
-
 def choose_format(format: str | None, target: Path | None, default: str) -> str:
     if target and not format:
         endings = [suffix.lower() for suffix in target.suffixes]  # several, as in test.norm.pred
         format = next((name for ending, name in _FORMAT_OF_ENDING.items() if ending in endings), None)
         if not format and has_known_format(target):
-            raise RaysweepError(f"{target}: normalize writes text (.txt), .norm, or a Codabench zip (.zip).")
+            raise RaysweepError(f"{target}: a normalizer writes .txt, .norm, or a Codabench .zip.")
     format = format or default
     if format not in _WRITERS:
         raise RaysweepError(f"The format must be one of {', '.join(_WRITERS)}, not {format!r}.")

@@ -206,6 +206,22 @@ def test_a_sweep_of_one_trial_needs_no_language_and_its_model_serves_them_all(co
         raysweep("normalize", tmp_path / "model", stdin="mi")
 
 
+def test_running_text_edits_numbers_and_words_in_quotes_only_as_training_did(tmp_path):
+    pairs = [("2", "to")] * 5 + [("20", "20-year"), ("goin'", "going"), ("girls'", "girls"), ("u", "you")]
+    for split in ("train", "dev", "test"):
+        put(tmp_path / f"corpus/en/{split}.norm", norm_text([pairs]))
+    space = {
+        "data": str(tmp_path / "corpus"),
+        "seeds": [0],
+        "model": SPACE["model"],
+        "train": {"max_steps": 1},
+    }
+    export(train(tmp_path / "sweep", space).location, tmp_path / "model")
+    normalizer = Normalizer(tmp_path / "model")
+    assert normalizer.text("goin' 2 'the 20 girls'") == "going to 'the 20 girls'"
+    assert normalizer.words(["20"]) == ["20-year"]
+
+
 def test_a_sweep_of_format_1_exports_with_a_guard(tmp_path):
     stored = Path(__file__).parents[1] / "store/format-1/sweep"
     sweep = shutil.copytree(stored, tmp_path / "sweep")

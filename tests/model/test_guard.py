@@ -64,6 +64,13 @@ def test_names_numbers_unfamiliar_letters_and_harmless_words_never_reach_the_net
     assert network.asked == ["abxe"]
 
 
+def test_a_dotted_capital_in_the_gold_leaves_no_loose_dot():
+    network = Network()
+    guard, _ = fit(text(80, 1), network=network)
+    network.propose = lambda words, _: {word: Proposals({word: -9, "İbkse".lower(): 0}, {}) for word in words}
+    assert guard.predict([["so", "abxe"]], "xx")[0][1] == "ibkse"
+
+
 def test_text_without_sentence_breaks_is_enough():
     guard, _ = fit(text(120, 1), lambda sentences: Split.of(pair for pairs in sentences for pair in pairs))
     assert guard.predict([["it", "ur", "cat", "to", "abxeq"]], "xx")[0][1:] == ["your", "cat", "to", "abkseq"]

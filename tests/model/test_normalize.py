@@ -4,6 +4,7 @@ Its model knows by heart a few English and German pairs, among them u, r, gonna,
 and u.ru. `Ω` is in the vocabulary through a third language that it was not trained on.
 """
 
+import io
 import json
 import pickle
 import select
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import tracemalloc
 import zipfile
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
@@ -78,6 +80,7 @@ def test_the_language_decides_and_must_be_a_trained_one(normalizer):
         (" u\t\tr \r\n\nu\u00a0u\u2028u\u0085", " you\t\tare \r\n\nyou\u00a0you\u2028you\u0085"),
         ('"u", (r)... u!?', '"you", (are)... you!?'),
         ("some thing", "some thing"),
+        ("'gonna u gonna' ‘u gonna’", "'gonna you gonna' ‘you gonna’"),
         ("u❤️ 🇩🇰r u:D u<3", "you❤️ 🇩🇰are you:D you<3"),
         ("", ""),
     ],
@@ -136,6 +139,7 @@ def test_a_masked_file_is_filled_in_word_for_word(options, expected, tmp_path):
         ("fr/test.norm", "deu", "de", "und"),
         ("de/test.norm", "fr", "fr", "u"),
         ("de/in.txt", "fr", "fr", "u"),
+        ("fr/in.txt", "German", "de", "und"),
     ],
 )
 def test_the_option_names_the_language_before_the_folder_and_an_untrained_one_is_copied(
@@ -144,15 +148,18 @@ def test_the_option_names_the_language_before_the_folder_and_an_untrained_one_is
     copied = normalize(MODEL, put(tmp_path / file, "u\n"), output=tmp_path / "out.zip", language=option)
     assert [(row["lang"], row["pred"]) for row in submission(tmp_path / "out.zip")] == [(label, [predicted])]
     assert copied == ({label: 1} if predicted == "u" else {})
-    assert (f"not trained on {label}: 1 words" in capsys.readouterr().err) == bool(copied)
+    notice = capsys.readouterr().err
+    assert (f"not trained on {label}: 1 words" in notice) == bool(copied)
+    assert ("comes from the input's path" in notice) == bool(copied and not option)
 
 
 def test_a_record_names_its_language_before_the_option_and_the_option_before_a_subfolder(tmp_path):
-    records = '{"raw": ["u"], "lang": "deu"}\n{"raw": ["u"], "lang": "ita"}\n'
+    records = '{"raw": ["u"], "lang": "deu"}\n{"raw": ["u"], "lang": "ita"}\n{"raw": ["u"], "lang": "German"}'
     normalize(MODEL, put(tmp_path / "en/a.jsonl", records), output=tmp_path / "out.zip", language="en")
     assert [(row["lang"], *row["pred"]) for row in submission(tmp_path / "out.zip")] == [
         ("deu", "und"),
         ("ita", "u"),
+        ("German", "und"),
     ]
     for code in ("de", "krl"):
         put(tmp_path / f"test/{code}/test.norm", "u\n")
@@ -209,6 +216,12 @@ def test_memory_does_not_grow_with_one_endless_sentence(name, unit, output, expe
     assert peaks[2] < 1.5 * peaks[1]
 
 
+def test_a_notebook_gets_the_output_as_text(tmp_path):
+    with redirect_stdout(io.StringIO()) as printed:
+        normalize(MODEL, put(tmp_path / "in.txt", "u ü\n"))
+    assert printed.getvalue() == "you ü\n"
+
+
 def test_text_can_be_written_as_norm(tmp_path):
     normalize(MODEL, put(tmp_path / "in.txt", "u r!\n\n@u\n"), output=tmp_path / "out.norm.pred")
     assert (tmp_path / "out.norm.pred").read_text() == "u\tyou\nr!\tare!\n\n@u\t@u\n\n"
@@ -231,8 +244,10 @@ def test_a_hugging_face_split_becomes_a_codabench_zip_in_input_order(monkeypatch
     ("file", "options", "message"),
     [
         ("missing.txt", {}, "does not exist"),
-        ("in.txt", {"output": "in.txt"}, "is the input"),
-        ("in.txt", {"output": "out.csv"}, "normalize writes text"),
+        ("in.txt", {"output": "in.txt"}, "is in the input"),
+        (".", {"output": "in.txt"}, "is in the input"),
+        ("in.txt", {"output": "file:///out.txt"}, "Only the model may be a URI"),
+        ("in.txt", {"output": "out.csv"}, "a normalizer writes"),
         ("in.txt", {"format": "xml"}, "must be one of"),
         ("in.txt", {"format": "codabench"}, "Name it with --output"),
         ("in.txt", {"task": "g2p"}, "is for normalization, not for g2p"),

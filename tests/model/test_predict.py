@@ -1,4 +1,5 @@
 import random
+import re
 import subprocess
 import sys
 
@@ -65,6 +66,12 @@ def test_export_predict_and_score_give_the_stored_counts(study, tmp_path):
     assert f"{result.trial.metric.of(result.test['kor']):.4f} |" in (root / "model/README.md").read_text()
 
 
+def test_empty_answers_are_counted(study, capsys):
+    root = study[1]
+    predict(root / "model", root / "corpus/kor_test.tsv")
+    assert re.search(r"empty answer: 2, such as 'é.*kor_test.tsv, line 21\)", capsys.readouterr().err)
+
+
 def test_a_masked_list_goes_through_a_pipe_and_hangul_comes_back_whole(study):
     task, root, _ = study
     raw = "가" if task == "g2p" else "가\tV;PST"
@@ -75,8 +82,10 @@ def test_a_masked_list_goes_through_a_pipe_and_hangul_comes_back_whole(study):
 
 def test_what_a_model_cannot_serve_is_refused(study, tmp_path):
     task, root, _ = study
-    with pytest.raises(RaysweepError, match="trained on jje, kor, not on ukr"):
+    with pytest.raises(RaysweepError, match=r"trained on jje, kor, not on ukr.*give --language"):
         predict(root / "model", put(tmp_path / "ukr_test.tsv", line(task, "가")))
+    with pytest.raises(RaysweepError, match="serves jje, kor"):  # the folder is no language
+        predict(root / "model", put(tmp_path / "word/words.tsv", line(task, "가")))
     with pytest.raises(RaysweepError, match="Apply it with `raysweep predict`"):
         Normalizer(root / "model")
 
