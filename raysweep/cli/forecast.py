@@ -1,6 +1,6 @@
 """What `raysweep plan` says of a plan: its coverage, and the time and disk that it will take."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -15,6 +15,7 @@ from raysweep.engine.estimates import H100, Estimator, Gpu, Hardware, this_gpu, 
 from raysweep.engine.fused.settings import unfit
 from raysweep.study.coverage import Coverage, coverage
 from raysweep.study.planning import Arm, Plan
+from raysweep.study.settings import ModelSettings
 from raysweep.study.trial import TRANSFORMER, Trial
 
 _CHECKPOINT_COPIES = 4  # the weights, two AdamW moments and the best weights so far
@@ -65,22 +66,24 @@ class Forecast:
             )
 
     def _slow_shapes(self, gpu: Gpu) -> Iterator[str]:
-        slow = [trial for trial in self._trials if unfit(trial.model, gpu.capability)]
+        slow: dict[ModelSettings, list[Trial]] = defaultdict(list)
+        for trial in self._trials:
+            if unfit(trial.model, gpu.capability):
+                slow[trial.model].append(trial)
         if not slow:
             return
-        (model, _), *others = Counter(trial.model for trial in slow).most_common()
+        model, *others = sorted(slow, key=lambda model: -(self._seconds(gpu, slow[model]) or 0))
         fast = gpu.nearest_fast(model)
         place = f"On {'the ' + gpu.name if self._gpu else 'an H100'}"
         if fast is None:
             yield f"{place}, every shape gets the slower portable step: {unfit(model, gpu.capability)}."
             return
-        those = [trial for trial in slow if trial.model == model]
-        before = self._seconds(gpu, those)
-        after = self._seconds(gpu, [trial.model_copy(update={"model": fast}) for trial in those])
+        moved = [trial.model_copy(update={"model": fast}) for trial in slow[model]]
+        before, after = (_duration(self._seconds(gpu, trials)) for trials in (slow[model], moved))
+        gain = f": about {after} for those trials, not {before}" if after != before else ""
         yield (
             f"{place}, width {model.width} with {model.heads} heads gets the portable step. The nearest fast "
-            f"shape is width {fast.width} with {fast.heads} heads: about {_duration(after)} "
-            f"for those trials, not {_duration(before)}."
+            f"shape is width {fast.width} with {fast.heads} heads{gain}."
             + (f" Other shapes that get the portable step: {len(others):,}." if others else "")
         )
 

@@ -91,6 +91,12 @@ def test_plan_names_a_cliff_and_the_card_at_hand(monkeypatch):
     text, _ = shown(monkeypatch, [], **{"model.width": 120, "model.heads": 4})
     assert "On an H100, width 120 with 4 heads gets the portable step" in text
     assert "nearest fast shape is width 128 with 4 heads" in text
+    text, _ = shown(
+        monkeypatch,
+        [],
+        **{"model.width": [24, 240], "model.heads": 4, "model.layers": 3, "train.batch_size": 4096},
+    )
+    assert "width 240 with 4 heads gets the portable step" in text  # the costlier of the two
     text, _ = shown(monkeypatch, [], **{"model.width": 128})
     assert "portable" not in text
     text, _ = shown(monkeypatch, [Card(580, "Tesla T4", 7.5)], **{"model.width": 128})
