@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from raysweep.atomic import partial_name, whole_file
 from raysweep.errors import RaysweepError
@@ -26,7 +26,8 @@ _LASTING_ERROR = re.compile(
 )
 _ATOMIC_UPLOADS = ("s3", "gcs", "abfs")  # an object appears whole or not at all
 _PARALLEL_REQUESTS = 48
-_ONLY_IN_A_URI = {"tls_verify_certificates", "tls_ca_dir_path", "smart_defaults"}  # of S3's options
+# The options of an S3 URI that S3FileSystem takes too, as they are written.
+_S3_ARGUMENTS = {"region", "scheme", "endpoint_override", "tls_ca_file_path"}
 
 
 class StoreError(RaysweepError):
@@ -151,24 +152,26 @@ class Bucket:
         from pyarrow import fs
 
         uri = urlsplit(self.location)
-        given = parse_qs(uri.query).keys()
+        given = dict(parse_qsl(uri.query))
         location = self.location
         if uri.scheme in ("gs", "gcs") and "retry_limit_seconds" not in given:
             # Google's client would go on for 15 minutes.
             location += f"{'&' if uri.query else '?'}retry_limit_seconds={SILENT_SECONDS}"
         system, root = fs.FileSystem.from_uri(location)
-        if system.type_name != "s3" or given & _ONLY_IN_A_URI:
+        if system.type_name != "s3" or given.keys() - _S3_ARGUMENTS:
             return system, root
         # A URI cannot set timeouts, and with its defaults a silent server holds one request up for 100 s.
-        # Only the pickle protocol tells what pyarrow has read from the URI.
-        _, (options,) = system.__reduce__()
-        options |= {
+        options = {
+            "region": system.region,
+            "endpoint_override": os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"),
             "allow_delayed_open": True,  # one PUT for a small file, rather than a multipart upload
             "connect_timeout": SILENT_SECONDS,
             "request_timeout": SILENT_SECONDS,
             "retry_strategy": fs.AwsStandardS3RetryStrategy(max_attempts=1),
         }
-        return fs.S3FileSystem(**options), root
+        if uri.username:
+            options |= {"access_key": unquote(uri.username), "secret_key": unquote(uri.password or "")}
+        return fs.S3FileSystem(**options | given), root
 
     def _call(self, verb: str, name: str, action: Callable[[Any, str], T]) -> T:
         pauses, deadline = iter(RETRY_PAUSES), time.monotonic() + RETRY_SECONDS

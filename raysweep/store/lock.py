@@ -65,7 +65,7 @@ def _process_table() -> str:
 
 def read_lease(files: Files) -> Lease | None:
     try:
-        return Lease.model_validate_json(files.read(LEASE) or b"")
+        return Lease.model_validate_json(files.read(LEASE) or b"", extra="ignore")
     except ValidationError:
         return None
 

@@ -26,6 +26,7 @@ class S3Server:
     def __init__(self, host, tls):
         self.requests = []  # (method, path, the client's address)
         self.faults = []  # (status, code): each answers one of the next requests
+        self.last_signature = None
         self._moto = create_backend_app("s3")
         self.http = make_server(host, 0, self._answer, threaded=True, ssl_context="adhoc" if tls else None)
         self.endpoint = f"{'https' if tls else 'http'}://{host}:{self.http.port}"
@@ -37,6 +38,7 @@ class S3Server:
 
     def _answer(self, environ, start_response):
         self.requests.append((environ["REQUEST_METHOD"], environ["PATH_INFO"], environ["REMOTE_ADDR"]))
+        self.last_signature = environ.get("HTTP_AUTHORIZATION")
         if not self.faults:
             return self._moto(environ, start_response)
         status, code = self.faults.pop(0)

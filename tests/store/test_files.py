@@ -1,6 +1,7 @@
 import errno
 import os
 import pickle
+import re
 import socket
 import time
 from pathlib import Path
@@ -75,9 +76,19 @@ def test_a_silent_server_ends_in_a_message(s3, monkeypatch):
 def test_a_uri_can_name_its_server_and_keys(bucket, s3, monkeypatch):
     bucket.write_file("a", b"kept")
     monkeypatch.delenv("AWS_ENDPOINT_URL")
-    uri = bucket.location.replace("://", "://key:hunter2@")
-    named = Store(f"{uri}?scheme=http&endpoint_override={s3.endpoint.removeprefix('http://')}")
+    uri = bucket.location.replace("://", "://my%2Bkey:hunter2@")
+    named = Store(
+        f"{uri}?scheme=http&endpoint_override={s3.endpoint.removeprefix('http://')}&region=eu-west-1"
+    )
     assert (named.read_file("a"), str(named)) == (b"kept", bucket.location)
+    assert re.search(r"Credential=my\+key/\d+/eu-west-1/", s3.last_signature)
+
+
+def test_the_variable_for_s3_alone_can_name_the_server(bucket, s3, monkeypatch):
+    bucket.write_file("a", b"kept")
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", s3.endpoint)
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    assert Store(bucket.location).read_file("a") == b"kept"
 
 
 @pytest.mark.filterwarnings("ignore:Unverified HTTPS request")

@@ -1,5 +1,6 @@
 import errno
 import fcntl
+import json
 import shutil
 import subprocess
 import sys
@@ -113,3 +114,9 @@ def test_a_worker_without_the_storage_says_so_and_creates_nothing(disk, tmp_path
     with disk.lock() as token, pytest.raises(StoreError, match="every node mounts"):
         Store(tmp_path / "not-shared").check_reachable(token)
     assert not (tmp_path / "not-shared").exists()
+
+
+def test_the_lease_of_a_later_release_counts(disk):
+    lease = {"token": "theirs", "host": "h", "process_table": "h", "pid": 1, "renewed": 0, "gpus": 2}
+    disk.write_file(lock.LEASE, json.dumps(lease).encode())
+    assert lock.holds(disk.files, "theirs")
