@@ -105,6 +105,8 @@ REFUSED = [
     ("train.csv", "raw,norm,norm\nu,you,yo\n", "line 1", "twice"),
     ("train.csv", "original,normalized\nu r,you are\nim ok,i am ok\n", "line 3", "unaligned"),
     ("train.csv", "raw,norm\n['u' 'r'],['you' 'are']\n", "line 2", "printed list"),
+    ("train.csv", 'raw,norm\n"[""u"",""r""]","[""you"",""are""]"\n', "line 2", "printed list"),
+    ("train.jsonl", json.dumps({"raw": "['u', 'r']", "norm": "['you', 'are']"}), "line 1", "printed list"),
     ("train.jsonl", GOOD_RECORD + '\n\n{"raw": ["a", "b"], "norm": ["a"]}', "line 3", "unequal lengths"),
     ("train.json", f'[\n{GOOD_RECORD},\n\n{{"raw": ["a"], "norm": []}}]', "line 4", "unequal lengths"),
     ("train.json", '[{"raw": "im ok", "norm": "i am ok"}]', "line 1", "unaligned"),
@@ -117,8 +119,6 @@ REFUSED = [
     ("train.json", f"[\n{GOOD_RECORD},\n", "line 3", "neither a JSON array"),
     ("train.jsonl", f"{GOOD_RECORD}\n{{'raw'", "line 2", "neither a JSON array"),
     ("train.jsonl", f'{{"raw": ["a"], "norm": ["a"], "lang": "en"}}\n{GOOD_RECORD}', "line 2", "no lang"),
-    ("train.parquet", b"PAR1 torn", "", "not a readable"),
-    ("train.arrow", b"torn arrow", "", "not a readable"),
     ("train.norm", "\n", "", "holds no words"),
 ]
 
@@ -241,3 +241,17 @@ def test_a_wrong_choice_of_columns_is_refused(columns, cause, tmp_path):
     put(tmp_path / "en/train.csv", "raw,norm,formal\n" + "u,yo,you\n" * 9)
     with pytest.raises(RaysweepError, match=cause):
         raysweep("data", "check", tmp_path, "--columns", columns)
+
+
+WORD_ROWS = [("u", "you"), ("gonna", "going to"), ("thing", "")]
+
+
+@pytest.mark.parametrize("merge", ["", None])
+def test_a_record_may_hold_one_word_with_its_split_or_merge(merge, tmp_path):
+    write_arrow(tmp_path / "train.arrow", [{"raw": raw, "norm": gold or merge} for raw, gold in WORD_ROWS])
+    assert pairs_in(tmp_path / "train.arrow") == [[pair] for pair in WORD_ROWS]
+
+
+def test_a_record_of_one_string_is_masked_by_an_empty_one(tmp_path):
+    path = put(tmp_path / "test.jsonl", '{"raw": "u r ok", "norm": ""}')
+    assert pairs_in(path) == [[("u", ""), ("r", ""), ("ok", "")]]

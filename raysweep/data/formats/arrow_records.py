@@ -1,5 +1,6 @@
 """Records from Parquet and Arrow files, a batch at a time."""
 
+import json
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -16,15 +17,26 @@ def arrow_records(path: Path) -> Records:
     import pyarrow
 
     try:
-        rows = chain.from_iterable(
-            batch.slice(start, _BATCH_RECORDS).to_pylist()
-            for batch in _batches(path)
-            for start in range(0, len(batch), _BATCH_RECORDS)
-        )
-        for number, row in enumerate(rows, 1):
+        for number, row in enumerate(chain.from_iterable(map(_rows, _batches(path))), 1):
             yield row, Location(path, record=number)
-    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise RaysweepError(f"{path} is not a readable {path.suffix} file: {error}") from None
+
+
+def _rows(batch: Any) -> Iterator[dict[str, Any]]:
+    import pyarrow
+
+    batch.validate(full=True)  # or a damaged offset would be followed, and crash the interpreter
+    names = batch.schema.names
+    if len(set(names)) < len(names):
+        raise ValueError(f"it names the column {max(names, key=names.count)!r} twice.")
+    # fastparquet stores a list as JSON.
+    encoded = [field.name for field in batch.schema if isinstance(field.type, pyarrow.JsonType)]
+    for start in range(0, len(batch), _BATCH_RECORDS):
+        for row in batch.slice(start, _BATCH_RECORDS).to_pylist():
+            for name in encoded:
+                row[name] = row[name] and json.loads(row[name])
+            yield row
 
 
 def _batches(path: Path) -> Iterator[Any]:
@@ -33,7 +45,8 @@ def _batches(path: Path) -> Iterator[Any]:
 
     with path.open("rb") as stream:
         if path.suffix.lower() == ".parquet":
-            yield from pyarrow.parquet.ParquetFile(stream).iter_batches(_BATCH_RECORDS)
+            table = pyarrow.parquet.ParquetFile(stream, page_checksum_verification=True)
+            yield from table.iter_batches(_BATCH_RECORDS)
         elif stream.peek().startswith(b"ARROW1"):
             file = pyarrow.ipc.open_file(stream)
             yield from map(file.get_batch, range(file.num_record_batches))

@@ -4,7 +4,6 @@ import io
 import json
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
@@ -29,12 +28,15 @@ def zip_records(path: Path) -> Records:
         with zipfile.ZipFile(path) as archive:
             if CODABENCH_MEMBER not in archive.namelist():
                 raise RaysweepError(
-                    f"{path} holds no {CODABENCH_MEMBER}. If it is a corpus, unpack it first."
+                    f"{path} holds no {CODABENCH_MEMBER} at its top, where Codabench looks for it. "
+                    "Zip that file and not its folder. If this is a corpus, unpack it first."
                 )
             with archive.open(CODABENCH_MEMBER) as stream:
                 yield from _records(cast(io.BufferedIOBase, stream), path)
-    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:  # the last: a password, or a rare method
-        raise RaysweepError(f"{path} is not a readable zip file: {error}") from None
+    except RaysweepError:
+        raise
+    except Exception as error:  # zipfile passes on whatever each decompressor raises
+        raise RaysweepError(f"{path} is not a readable zip file: {str(error) or 'it ends early'}") from None
 
 
 def _records(stream: io.BufferedIOBase, path: Path) -> Records:

@@ -11,16 +11,25 @@ from raysweep.tasks import Task
 SAMPLE_ROWS = 200  # enough to tell what kind of thing a column holds
 PIECE_WORDS = 1024  # input comes in pieces of at most this, so that a file with no sentence break streams
 SEPARATOR = re.compile("[\t\r\n]")
+_PRINTED_LIST = re.compile(r"""\[['"].*['"]\]""", re.S)
 
 
 def mostly_phrases(cells: Iterable[str]) -> bool:
     """A raw word with a space in it exists, but is rare."""
     filled = [cell for cell in cells if cell]
-    return 2 * sum(" " in cell for cell in filled) > len(filled)
+    return 2 * sum(bool(" " in cell or _PRINTED_LIST.fullmatch(cell)) for cell in filled) > len(filled)
 
 
 def split_words(sentence: str) -> list[str]:
     return [word for word in sentence.split(" ") if word]
+
+
+def align_text(raw: str, gold: str, location: Location, *, strict: bool) -> list[Pair]:
+    """Each side as one string. All the gold of a lone word is its own, be it a split or a merge."""
+    if _PRINTED_LIST.fullmatch(raw):
+        raise location.error("this is a printed list. Save lists as lists, in Parquet or JSON Lines.")
+    words = split_words(raw)
+    return align(words, [gold] if len(words) == 1 else split_words(gold) or None, location, strict=strict)
 
 
 def align(raw: list[str], gold: list[str] | None, location: Location, *, strict: bool) -> list[Pair]:

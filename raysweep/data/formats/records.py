@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from raysweep.data.formats.columns import ColumnFinder
-from raysweep.data.formats.pairs import align, item_pair, split_words
+from raysweep.data.formats.pairs import align, align_text, item_pair, split_words
 from raysweep.data.sentence import Location, Sentence, WnutKeys
 from raysweep.errors import RaysweepError
 
@@ -62,15 +62,16 @@ def _sentence(record: dict[str, Any], keys: _Keys, location: Location, finder: C
             if strict:
                 raise
     raw = _words(record, keys.raw, location)
-    if finder.task.edits_text:
-        pairs = align(raw, gold, location, strict=strict)
-    else:
-        if not isinstance(record[keys.raw], str):
-            raise location.error(f"{keys.raw} must be a string, not {reprlib.repr(record[keys.raw])}.")
+    text = record[keys.raw]
+    if not finder.task.edits_text:
+        if not isinstance(text, str):
+            raise location.error(f"{keys.raw} must be a string, not {reprlib.repr(text)}.")
         features = ";".join(_words(record, keys.features, location)) if keys.features else ""
-        pairs = [
-            item_pair(finder.task, record[keys.raw].strip(" "), " ".join(gold or ()), features, location)
-        ]
+        pairs = [item_pair(finder.task, text.strip(" "), " ".join(gold or ()), features, location)]
+    elif isinstance(text, str) and not (keys.gold and isinstance(record[keys.gold], list)):
+        pairs = align_text(text, " ".join(gold or ()), location, strict=strict)
+    else:
+        pairs = align(raw, gold, location, strict=strict)
     language = record[keys.lang] if keys.lang else None
     if keys.lang and not (language and isinstance(language, str)):
         raise location.error(f"{keys.lang} must be a language code, not {reprlib.repr(language)}.")

@@ -1,6 +1,5 @@
 """Delimited text as a corpus: an item, a word pair or a sentence pair to a row."""
 
-import re
 from collections.abc import Iterator
 from itertools import chain, dropwhile, islice
 from operator import itemgetter
@@ -12,16 +11,13 @@ from raysweep.data.formats.delimited import read_delimited
 from raysweep.data.formats.pairs import (
     PIECE_WORDS,
     SAMPLE_ROWS,
-    align,
+    align_text,
     item_pair,
     mostly_phrases,
-    split_words,
     word_pair,
 )
 from raysweep.data.formats.positions import by_position
 from raysweep.data.sentence import Location, Sentence
-
-_PRINTED_LIST = re.compile(r"""\[['"].*['"]\]""")
 
 _Rows = Iterator[tuple[int, tuple[str, str, str, str]]]  # its line; its raw, gold, features and language
 
@@ -86,9 +82,5 @@ def _sentence_rows(rows: _Rows, path: Path, finder: ColumnFinder) -> Iterator[Se
     filled = ((number, cells) for number, cells in rows if cells[0] or cells[1])
     for record, (number, (raw, gold, _, language)) in enumerate(filled, 1):
         location = Location(path, number, record)
-        if _PRINTED_LIST.fullmatch(raw):
-            raise location.error(
-                "this cell holds a printed list. Save a table of lists as Parquet or JSON Lines."
-            )
-        pairs = align(split_words(raw), split_words(gold) or None, location, strict=finder.purpose != "input")
+        pairs = align_text(raw, gold, location, strict=finder.purpose != "input")
         yield Sentence(pairs, language or None, location)
