@@ -7,6 +7,7 @@ from itertools import chain, zip_longest
 from pathlib import Path
 from statistics import fmean
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -138,6 +139,8 @@ def _mismatch(truth: Sentence, guess: Sentence) -> RaysweepError:
     remedy = "Predictions must repeat the gold's raw words and sentences, in order."
     if expected != found and expected.lower() == found.lower():
         remedy = "Only the case differs: pass --ignore-case."
+    elif expected != found and normalize("NFC", expected) == normalize("NFC", found):
+        remedy = "Only their Unicode normal forms differ (NFC and NFD): save the predictions in the gold's."
     return guess.location.error(
         f"found {found}, but {truth.location.describe(there)} has {expected}. {remedy}", here
     )

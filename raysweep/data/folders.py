@@ -83,6 +83,11 @@ def find_files(root: Path, task: Task) -> CorpusFiles:
     return CorpusFiles(found, notices)
 
 
+def root_language(root: Path) -> str:
+    """For files that neither their path in the corpus nor a column assigns: the corpus folder's name."""
+    return re.sub(r"[+\s]+", "_", root.resolve().name.strip())
+
+
 def language_of(path: Path, task: Task) -> str | None:
     """What the path of a file that is given alone says, by the rule for a corpus."""
     path = path.absolute()

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from raysweep.data.codes import canonical_code, find_code, plain_spelling, spell_code, without_size
 from raysweep.data.corpus import Corpus
 from raysweep.data.demo import demo_releases
-from raysweep.data.folders import SplitFiles, find_files
+from raysweep.data.folders import SplitFiles, find_files, root_language
 from raysweep.data.formats import may_name_languages, read_file
 from raysweep.data.formats.columns import ColumnFinder, ColumnNames
 from raysweep.data.formats.pairs import SAMPLE_ROWS
@@ -105,7 +105,8 @@ def _check_codes(codes: Iterable[str], folder: Path | None) -> None:
     for code in codes:
         if re.search(r"[+\s/\\]|^\.|^$", code) or not code.isprintable():
             raise RaysweepError(
-                f"{folder}: {code!r} cannot be a language code, which has no space, plus or slash."
+                f"{folder}: {code!r} cannot be a language code, which has no space, plus or slash. "
+                "Rename its folder or file, or mend its lang column."
             )
         first = seen.setdefault(canonical_code(plain_spelling(code)), code)
         if first != code:
@@ -167,7 +168,6 @@ def _doubts(release: Release, task: Task) -> Iterator[str]:
 
 
 def _by_language(files: SplitFiles, root: Path, finder: ColumnFinder) -> dict[str, list[Sentence]]:
-    """Files that no path or column assigns to a language take the name of the corpus folder."""
     groups: dict[str, list[Sentence]] = defaultdict(list)
     codes: dict[str | None, str] = {}
     spellings: dict[str, str] = {}  # the first of each language
@@ -184,7 +184,7 @@ def _by_language(files: SplitFiles, root: Path, finder: ColumnFinder) -> dict[st
     if len(groups) > 1:
         raise groups[""][0].location.error("this sentence has no lang, though others have.")
     is_english = groups[""][0].wnut == WnutKeys.INPUT_AND_TWEET_ID
-    return {"en" if is_english else root.resolve().name: groups[""]}
+    return {"en" if is_english else root_language(root): groups[""]}
 
 
 def _add(release: Release, split: str, sentences: list[Sentence], task: Task) -> None:

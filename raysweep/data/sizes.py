@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from raysweep.data.codes import SIZES, find_code, without_size
-from raysweep.data.folders import SplitFiles
+from raysweep.data.folders import SplitFiles, root_language
 from raysweep.errors import RaysweepError
 
 
@@ -18,7 +18,7 @@ class ChosenSizes(NamedTuple):
 
 def choose_sizes(found: list[SplitFiles], languages: Sequence[str], root: Path) -> ChosenSizes:
     """`languages` chooses by a name such as `ang_small`. Else a language gets its only or its unsized set."""
-    unnamed = root.resolve().name
+    unnamed = root_language(root)
     on_offer: dict[str, set[str | None]] = defaultdict(set)
     for files in found:
         if files.split == "train":

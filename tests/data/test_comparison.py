@@ -177,3 +177,15 @@ def test_inserted_words_are_not_scored(predictions, tmp_path):
     gold = put(tmp_path / "dev.txt", "u\tyou\n\t,\nr\tare\n\n\t!\n")
     scores = score(gold, put(tmp_path / "pred.norm", predictions))
     assert (scores["tokens"], scores["err"]) == (2, 1 / 2)
+
+
+def test_the_remedy_for_predictions_without_a_header_works(gold, tmp_path):
+    predictions = put(tmp_path / "pred.tsv", PRED)
+    with pytest.raises(RaysweepError, match="--columns pred=2"):
+        score(gold, predictions)
+    assert score(gold, predictions, columns={"pred": 2})["err"] == 1 / 5
+
+
+def test_words_that_only_look_equal_are_explained(tmp_path):
+    with pytest.raises(RaysweepError, match="normal forms differ"):
+        score(put(tmp_path / "gold.norm", "\xe9\te\n"), put(tmp_path / "pred.norm", "e\u0301\te\n"))

@@ -255,3 +255,9 @@ def test_a_record_may_hold_one_word_with_its_split_or_merge(merge, tmp_path):
 def test_a_record_of_one_string_is_masked_by_an_empty_one(tmp_path):
     path = put(tmp_path / "test.jsonl", '{"raw": "u r ok", "norm": ""}')
     assert pairs_in(path) == [[("u", ""), ("r", ""), ("ok", "")]]
+
+
+@pytest.mark.parametrize("name", ["train.txt", "train.tsv"])
+def test_neither_a_title_nor_the_header_of_a_joined_file_is_a_word(name, tmp_path):
+    path = put(tmp_path / name, "My corpus\t\nraw\tnorm\nu\tyou\nraw\tnorm\nr\tare\n")
+    assert pairs_in(path) == [[("u", "you")], [("r", "are")]]

@@ -129,3 +129,8 @@ def test_a_slip_in_typing_founds_no_language(usual, slip, tmp_path):
     put(tmp_path / "train.csv", "raw,norm,lang\n" + f"u,you,{usual}\n" * 9 + f"u,you,{slip}\n" * 3)
     with pytest.raises(RaysweepError, match="look alike"):
         load_corpus(tmp_path)
+
+
+def test_a_corpus_folder_with_spaces_in_its_name_still_names_its_language(tmp_path):
+    put(tmp_path / "My tweets (2)/train.norm", norm_text(sentences("a", 8)))
+    assert list(load_corpus(tmp_path / "My tweets (2)").languages) == ["My_tweets_(2)"]

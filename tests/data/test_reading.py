@@ -98,3 +98,11 @@ def test_memory_does_not_grow_with_the_input(name, start, unit, end, tmp_path, m
 )
 def test_word_pairs_in_a_text_file_are_told_from_running_text(content, expected, tmp_path):
     assert is_tokenized(put(tmp_path / "dev.txt", content)) == expected
+
+
+@pytest.mark.parametrize("content", ["text\nmy\noriginal\nsong\n", "id,text\n1,my\n2,original\n3,song\n"])
+def test_a_word_that_could_be_a_header_costs_no_input(content, tmp_path):
+    path = put(tmp_path / "test.csv", content)
+    with pytest.raises(RaysweepError, match=r"whether 'original' is a word.*--columns raw=NAME"):
+        list(read_input(path))
+    assert [s.words for s in read_input(path, {"raw": "text"})] == [["my", "original", "song"]]

@@ -131,7 +131,11 @@ def test_languages_chooses_between_training_sets(tmp_path):
         ("inflection", "cat\n", None, "no column of tags"),
         ("g2p", lines(SPOKEN) + "cat\n", None, "line 5: this word has no gold"),
         ("g2p", lines(SPOKEN) + "\tk a t\n", None, "line 5: the word is missing"),
-        ("g2p", lines(INFLECTED), None, "3 columns, and g2p has 2"),
+        ("g2p", lines(INFLECTED), None, "3 columns, and g2p has 2.*gold=2"),
+        ("g2p", "word\ttranscription\n" + lines(SPOKEN), None, "line 1.*--columns gold=transcription"),
+        ("g2p", "Spelling\tIPA\n" + lines(SPOKEN), None, "line 1.*--columns raw=Spelling"),
+        ("inflection", "lemma\tinflected\tmsd\n" + lines(INFLECTED), None, "line 1.*inflected"),
+        ("inflection", "form\tforms\tN\n", None, "line 1.*--columns raw=1,gold=2,features=3"),
         ("g2p", lines(SPOKEN) + "cat\tk a\tt\n", None, "line 5: there are 3 columns"),
         ("inflection", "form\ttags\ncats\tN;PL\n", None, "no column named 'raw'"),
         ("inflection", 'lemma,form,tags\n"a\tb",c,N;PL\n', None, "line 2: a word holds no tab"),
@@ -221,3 +225,19 @@ def test_phones_with_no_spaces_between_them_are_pointed_out(tmp_path):
     put(tmp_path / "eng_train.tsv", "w ɝ d z\twords\n" * 9)
     assert "'words' is read as one symbol" in load_corpus(tmp_path, task="g2p").notices[0]
     assert not load_corpus(tmp_path, task="g2p", columns={"raw": 2, "gold": 1}).notices
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "words"),
+    [
+        ("id,word\n1,cat\n", None, ["cat"]),
+        (",word\n0,cat\n", None, ["cat"]),
+        ("My list\nword\ncat\n", {"raw": "word"}, ["cat"]),
+        ("an khang\n\nword\ncat\n", None, ["an khang", "word", "cat"]),
+        ("word,w ɝ d\n", None, ["word"]),
+        ("word,\ncat,k a t\n", None, ["word", "cat"]),
+    ],
+)
+def test_every_line_of_input_is_an_item_unless_it_has_a_header(content, columns, words, tmp_path):
+    items = Reader(get_task("g2p"), columns, "input").split(put(tmp_path / "words.csv", content))
+    assert [word for item in items for word in item.words] == words

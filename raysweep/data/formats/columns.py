@@ -166,10 +166,11 @@ class ColumnFinder:
         examples = [*map(_example, spare), "NAME", "NAME", "NAME", "NAME"]
         choice = ",".join(f"{role}={name}" for role, name in zip(missing, examples, strict=False))
         remedy = f"Name the columns, as in --columns {choice}"
-        if "raw" in missing and location.record is None:
-            remedy += (
-                ". If there is no header, number them (--columns raw=1,gold=2), or name the task (--task g2p)"
-            )
+        if location.record is None and ("raw" in missing or not self.task.edits_text):
+            numbers = ",".join(f"{role}={number}" for number, role in enumerate(self.task.columns, 1))
+            numbers = "pred=2" if self.purpose == "predictions" else numbers
+            remedy += f". If there is no header, number them (--columns {numbers})"
+            remedy += ", or name the task (--task g2p)" * self.task.edits_text
         return location.error(f"there is no column named {wanted} among {_quote(header)}. {remedy}.")
 
     def settle(self, found: dict[str, int], unused: list[str], location: Location) -> Columns:

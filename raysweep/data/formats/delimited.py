@@ -30,11 +30,12 @@ def read_delimited(
     stream: io.BufferedIOBase,
     name: Path | str,
     known: Callable[[str], bool],
-    is_header: Callable[[list[str]], bool] = lambda _: True,
+    is_header: Callable[[list[str], bool], bool] = lambda cells, is_first: True,
 ) -> Delimited:
     """The header is the early line that names the most `known` columns, and it settles the delimiter.
 
-    If `is_header` rejects that line, every line is a row. Only an unknown column may hold line breaks.
+    `is_header` is given its cells, and whether it is the first line with any. If it says no, every line is
+    a row. Only an unknown column may hold line breaks.
     """
     lines = read_lines(stream, name)
     head = list(islice(lines, _HEADER_WITHIN))
@@ -42,7 +43,7 @@ def read_delimited(
         if max(map(line.count, _DELIMITERS)) >= _MAX_COLUMNS:
             raise Location(name, number).error(f"this line has more than {_MAX_COLUMNS:,} columns.")
     start, delimiter, names = _find_header(head, name, known)
-    if is_header(names):
+    if is_header(names, not any(map(_has_cells, head[: start - 1]))):
         width, words = len(names), [column for column, cell in enumerate(names) if known(cell)]
     else:
         start, names, delimiter = 0, [], _even_delimiter(head, name)
@@ -52,7 +53,14 @@ def read_delimited(
     quoted = delimiter != "\t" or (start > 0 and '"' in head[start - 1])
     quoted = quoted or _is_quoted(stream, name, head, max(start - 1, 0), width)
     numbered = enumerate(chain(head[start:], lines), start + 1)
-    return Delimited(names, start, delimiter, _rows(numbered, name, delimiter, quoted, width, words))
+    rows = _rows(numbered, name, delimiter, quoted, width, words)
+    if len(names) > 1:  # files that were joined repeat their header
+        rows = ((number, [""] * width if cells == names else cells) for number, cells in rows)
+    return Delimited(names, start, delimiter, rows)
+
+
+def _has_cells(line: str) -> bool:
+    return bool(line.strip(_DELIMITERS + " "))
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -73,7 +81,7 @@ def _find_header(
     readings = [
         (number, delimiter, _split(line, delimiter))
         for number, line in enumerate(head, 1)
-        if line.strip(_DELIMITERS + " ")
+        if _has_cells(line)
         for delimiter in _usual_delimiter(name) + _DELIMITERS
     ]
     return max(

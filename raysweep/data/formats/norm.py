@@ -28,7 +28,9 @@ def read_norm(path: Path, finder: ColumnFinder) -> Iterator[Sentence]:
     with path.open("rb") as stream:
         lines = read_lines(stream, path)
         head = list(islice(lines, SAMPLE_ROWS))
-        if path.is_file() and finder.is_header(next(filter(str.strip, head), "").split("\t")):
+        # A title may stand above a header, and has one cell.
+        rows = [line.strip().split("\t") for line in head if line.strip()] or [[]]
+        if path.is_file() and finder.is_header(next((row for row in rows if len(row) > 1), rows[0])):
             yield from read_spreadsheet(path, finder)
             return
         firsts = [line.partition("\t")[0].strip(" ") for line in head]
@@ -51,7 +53,8 @@ def _sentences(lines: Iterator[str], path: Path, finder: ColumnFinder) -> Iterat
             choice = "raw=1,pred=3" if finder.purpose == "predictions" else "raw=1,gold=2"
             raise Location(path, number).error(
                 "there is a third column. A line holds a raw word, one tab and its gold. "
-                f"Remove it, choose two with --columns {choice}, or name the task (--task inflection)."
+                f"Remove it. If all lines have it, choose two with --columns {choice}, or name the task "
+                "(--task inflection)."
             ) from None
         if pairs and (not pair or (not strict and len(pairs) == PIECE_WORDS)):
             yield Sentence(pairs, None, Location(path, number - len(pairs)), continued=bool(pair))

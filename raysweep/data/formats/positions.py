@@ -25,10 +25,10 @@ def by_position(sample: Sample, finder: ColumnFinder, location: Location) -> Col
     if "gold" not in finder.numbers and len(free) == 1:
         found["gold"] = free.pop()
     if "gold" not in finder.numbers and free and finder.purpose != "input":
-        role = "pred" if finder.purpose == "predictions" else "gold"
+        role, column = ("pred", free[-1]) if finder.purpose == "predictions" else ("gold", free[0])
         raise location.error(
             f"there are {width} columns, and {task.name} has {len(task.columns)}. "
-            f"Check --task, or number those to use, as in --columns raw=1,{role}={free[-1] + 1}."
+            f"Check --task, or number those to use, as in --columns raw=1,{role}={column + 1}."
         )
     return finder.settle(found, [f"column {column + 1}" for column in free], location)
 

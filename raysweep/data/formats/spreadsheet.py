@@ -1,6 +1,8 @@
 """Delimited text as a corpus: an item, a word pair or a sentence pair to a row."""
 
+import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, dropwhile, islice
 from operator import itemgetter
 from pathlib import Path
@@ -18,14 +20,16 @@ from raysweep.data.formats.pairs import (
 )
 from raysweep.data.formats.positions import by_position
 from raysweep.data.sentence import Location, Sentence
+from raysweep.errors import RaysweepError
+
+_HEADING = re.compile(r"\w*", re.ASCII)
 
 _Rows = Iterator[tuple[int, tuple[str, str, str, str]]]  # its line; its raw, gold, features and language
 
 
 def read_spreadsheet(path: Path, finder: ColumnFinder) -> Iterator[Sentence]:
-    needs_header = finder.task.edits_text and not finder.numbers
     with path.open("rb") as stream:
-        table = read_delimited(stream, path, finder.knows, lambda row: needs_header or finder.is_header(row))
+        table = read_delimited(stream, path, finder.knows, partial(_is_header, path, finder))
         rest = dropwhile(lambda row: not any(row[1]), table.rows)
         head = list(islice(rest, SAMPLE_ROWS))
         sample = [cells for _, cells in head if any(cells)]
@@ -48,6 +52,23 @@ def read_spreadsheet(path: Path, finder: ColumnFinder) -> Iterator[Sentence]:
             yield from _sentence_rows(rows, path, finder)
         else:
             yield from _word_rows(rows, path, finder)
+
+
+def _is_header(path: Path, finder: ColumnFinder, cells: list[str], is_first: bool) -> bool:
+    if finder.is_header(cells):
+        return True
+    if finder.numbers:
+        return False
+    if not finder.task.edits_text:
+        # `word,transcription` is no item: that has spaces between its phones, or marks between its tags.
+        is_headings = any(cells[1:]) and all(map(_HEADING.fullmatch, cells)) and cells[0] != cells[1]
+        return is_first and is_headings and any(map(finder.knows, cells))
+    if not is_first and finder.purpose == "input":  # with one name, gold or predictions are refused anyway
+        raise RaysweepError(
+            f"{path}: it is not certain whether {next(filter(finder.knows, cells))!r} is a word, or a "
+            "header below a title. Name the column of words, as in --columns raw=NAME, or number it (raw=1)."
+        )
+    return True
 
 
 def _item_rows(rows: _Rows, path: Path, finder: ColumnFinder) -> Iterator[Sentence]:
