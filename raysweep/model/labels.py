@@ -59,14 +59,12 @@ class Labeller:
         return find_code(self._usual_code(name) or name, self._predictor.languages)
 
     def _usual_code(self, name: str) -> str | None:
-        """Of one of the sweep's languages, or of a common one, as in deu, pt_BR and icelandic."""
+        """Of one of the sweep's languages, or of a common one, by any of its names."""
         sweep = self._predictor.settings.vocabulary.languages
-        if code := find_code(name, sweep) or find_code(name, PUBLISHED):
+        if code := find_code(name, sweep):
             return code
-        # `in` once meant Indonesian, but as a folder it holds input.
-        if "_" in (known := locale.normalize(name)) and name not in (known, "in"):
-            return known.partition("_")[0]
-        return None
+        code = find_code(name, PUBLISHED) or _locale_code(name)
+        return code and next((own for own in sweep if own.isalpha() and _locale_code(own) == code), code)
 
     def _judge(self, name: str | None, path: Path | str) -> str:
         """`de/test.norm` is German, but `Downloads/test.norm` is not in a language called Downloads."""
@@ -83,3 +81,9 @@ class Labeller:
             return True
         in_file_name = re.match(rf"{re.escape(name)}(?![^._-])", path.name)
         return bool(in_file_name) and not self._predictor.task.edits_text
+
+
+def _locale_code(name: str) -> str | None:
+    """As of fr, pt_BR and icelandic. `in` once meant Indonesian, but as a folder it holds input."""
+    known = locale.normalize(name)
+    return known.partition("_")[0] if "_" in known and name not in (known, "in") else None

@@ -206,20 +206,27 @@ def test_a_sweep_of_one_trial_needs_no_language_and_its_model_serves_them_all(co
         raysweep("normalize", tmp_path / "model", stdin="mi")
 
 
-def test_running_text_edits_numbers_and_words_in_quotes_only_as_training_did(tmp_path):
+@pytest.fixture(scope="module")
+def table_model(tmp_path_factory):
+    """With too little dev data for a gate."""
+    root = tmp_path_factory.mktemp("table")
     pairs = [("2", "to")] * 5 + [("20", "20-year"), ("goin'", "going"), ("girls'", "girls"), ("u", "you")]
     for split in ("train", "dev", "test"):
-        put(tmp_path / f"corpus/en/{split}.norm", norm_text([pairs]))
-    space = {
-        "data": str(tmp_path / "corpus"),
-        "seeds": [0],
-        "model": SPACE["model"],
-        "train": {"max_steps": 1},
-    }
-    export(train(tmp_path / "sweep", space).location, tmp_path / "model")
-    normalizer = Normalizer(tmp_path / "model")
+        put(root / f"corpus/icelandic/{split}.norm", norm_text([pairs]))
+    space = {"data": str(root / "corpus"), "seeds": [0], "model": SPACE["model"], "train": {"max_steps": 1}}
+    export(train(root / "sweep", space).location, root / "model")
+    return root / "model"
+
+
+def test_running_text_edits_numbers_and_words_in_quotes_only_as_training_did(table_model):
+    normalizer = Normalizer(table_model)
     assert normalizer.text("goin' 2 'the 20 girls'") == "going to 'the 20 girls'"
     assert normalizer.words(["20"]) == ["20-year"]
+
+
+@pytest.mark.parametrize(("language", "expected"), [("is", "you"), ("Icelandic", "you"), ("fo", "u")])
+def test_a_language_that_a_corpus_spells_out_is_found_by_its_code(language, expected, table_model):
+    assert raysweep("normalize", table_model, "--language", language, stdin="u") == expected
 
 
 def test_a_sweep_of_format_1_exports_with_a_guard(tmp_path):
