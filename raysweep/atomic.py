@@ -1,6 +1,7 @@
 """The one way that raysweep writes a file to disk: whole or not at all, also across a power cut."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -28,6 +29,8 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
     partial = path.with_name(partial_name(path.name))
     try:
         with partial.open("wb") as stream:
+            with suppress(OSError):  # there is no earlier file, or this file system has no modes
+                shutil.copymode(path, partial)  # a private file stays private
             yield stream
             stream.flush()
             os.fsync(stream.fileno())

@@ -93,8 +93,10 @@ def read_releases(
                 f"{folder or 'The demo corpus'} has no data for {', '.join(missing)}; "
                 f"it has {', '.join(sorted(releases))}. Change `languages`, or give a corpus with --data DIR."
             )
-    if not codes:
-        raise RaysweepError(f"{folder or 'The list of languages'} holds no words.")
+        if not codes:
+            raise RaysweepError(
+                f"{folder} holds no words." if languages is None else "`languages` names none."
+            )
     chosen = {code: releases[code] for code in sorted(filter(None, codes.values()))}
     _check_codes(chosen, folder)
     return Releases(chosen, notices)

@@ -67,6 +67,8 @@ def test_languages_are_chosen_by_either_name_and_decide_the_vocabulary(tmp_path)
     assert "ω" not in corpus.vocabulary.symbols
     with pytest.raises(RaysweepError, match="no data for ja; it has el, en, no, trde, zz"):
         load_corpus(tmp_path, ["en", "ja"])
+    with pytest.raises(RaysweepError, match="`languages` names none"):
+        load_corpus(tmp_path, [])
 
 
 def test_one_languages_folder_is_a_corpus(tmp_path):

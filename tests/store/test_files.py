@@ -151,3 +151,10 @@ def test_a_file_system_without_atomic_uploads_gets_a_rename(tmp_path):
     remote.write("results/a.json", b"one ", b"file")
     assert list(remote.entries("results")) == ["a.json"]
     assert (tmp_path / "results" / "a.json").read_bytes() == b"one file"
+
+
+def test_a_private_file_stays_private_when_it_is_replaced(disk):
+    disk.write_file("a", b"old")
+    (disk.folder / "a").chmod(0o600)
+    disk.write_file("a", b"new")
+    assert (disk.read_file("a"), (disk.folder / "a").stat().st_mode & 0o777) == (b"new", 0o600)
