@@ -134,7 +134,7 @@ def test_languages_chooses_between_training_sets(tmp_path):
         ("g2p", lines(INFLECTED), None, "3 columns, and g2p has 2.*gold=2"),
         ("g2p", "word\ttranscription\n" + lines(SPOKEN), None, "line 1.*--columns gold=transcription"),
         ("g2p", "Spelling\tIPA\n" + lines(SPOKEN), None, "line 1.*--columns raw=Spelling"),
-        ("inflection", "lemma\tinflected\tmsd\n" + lines(INFLECTED), None, "line 1.*inflected"),
+        ("inflection", "lemma\tinflected\tmsd\n" + lines(INFLECTED), None, "features=NAME,gold=NAME"),
         ("inflection", "form\tforms\tN\n", None, "line 1.*--columns raw=1,gold=2,features=3"),
         ("g2p", lines(SPOKEN) + "cat\tk a\tt\n", None, "line 5: there are 3 columns"),
         ("inflection", "form\ttags\ncats\tN;PL\n", None, "no column named 'raw'"),

@@ -163,7 +163,8 @@ class ColumnFinder:
         self, missing: list[str], header: Sequence[str], spare: list[str], location: Location
     ) -> RaysweepError:
         wanted = " or ".join(repr(self._chosen.get(role, self._names[role][0])) for role in missing)
-        examples = [*map(_example, spare), "NAME", "NAME", "NAME", "NAME"]
+        in_order = spare if "features" not in missing else []  # tags stand before the form, or after it
+        examples = [*map(_example, in_order), "NAME", "NAME", "NAME", "NAME"]
         choice = ",".join(f"{role}={name}" for role, name in zip(missing, examples, strict=False))
         remedy = f"Name the columns, as in --columns {choice}"
         if location.record is None and ("raw" in missing or not self.task.edits_text):
