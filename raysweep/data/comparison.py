@@ -39,6 +39,8 @@ def score(
     """
     chosen = get_task(task)
     truths, guesses = Reader(chosen, columns), Reader(chosen, columns, "predictions")
+    if Path(gold).resolve() == Path(predictions).resolve():
+        truths.finder.leave_predictions()
     outcomes: dict[str | None, Outcomes] = defaultdict(Counter)
     checks: dict[str | None, GoldCheck] = defaultdict(lambda: GoldCheck(chosen))
     for truth, guess in _side_by_side(truths, Path(gold), guesses, Path(predictions)):

@@ -16,6 +16,7 @@ from raysweep.data.paper import PUBLISHED, WITHOUT_DEV
 from raysweep.data.sentence import GoldCheck
 from raysweep.data.writing import require_empty
 from raysweep.errors import RaysweepError
+from raysweep.paths import expand_home
 from raysweep.tasks import DEFAULT_TASK
 
 RELEASE = "https://bitbucket.org/robvanderg/multilexnorm/raw/e92e5b8f111fea15c7c88aebd4c058f6a1ca8d74/data"
@@ -30,12 +31,14 @@ _TIMEOUT_SECONDS = 30
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("RAYSWEEP_CACHE") or pooch.os_cache("raysweep")).expanduser() / "multilexnorm"
+    return Path(
+        os.path.expanduser(os.environ.get("RAYSWEEP_CACHE") or pooch.os_cache("raysweep")), "multilexnorm"
+    )
 
 
 def fetch(to: Path | None = None, url: str | None = None) -> Path:
     """The release's folder, downloaded unless it is there already. It appears whole or not at all."""
-    folder = Path(to or cache_folder()).expanduser().resolve()
+    folder = expand_home(to or cache_folder()).resolve()
     if not (folder / MANIFEST).exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(folder.with_name(f".{folder.name}.lock")):

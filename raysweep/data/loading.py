@@ -21,6 +21,7 @@ from raysweep.data.sizes import choose_sizes
 from raysweep.data.splits import Release, require_training
 from raysweep.data.wnut import Capitals, lowercasing_notice
 from raysweep.errors import RaysweepError
+from raysweep.paths import expand_home
 from raysweep.tasks import DEFAULT_TASK, Task, get_task
 
 _LONGEST_SYMBOL = 3  # characters that a phone commonly takes, as t͡ʃ does
@@ -72,7 +73,7 @@ def corpus_folder(source: str | Path, task: Task = DEFAULT_TASK) -> Path | None:
         from raysweep.data.download import fetch
 
         return fetch()
-    return Path(source).expanduser()
+    return expand_home(source)
 
 
 def read_releases(

@@ -14,6 +14,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from raysweep.atomic import partial_name, whole_file
 from raysweep.errors import RaysweepError
+from raysweep.paths import expand_home
 
 T = TypeVar("T")
 
@@ -203,4 +204,4 @@ def open_files(location: str | Path) -> Files:
         return Bucket(text)
     if re.match(r"(s3|gs|gcs|abfss?|hdfs):/", text):  # what pathlib makes of a URI
         raise StoreError(f"{text} is not a URI: write two slashes, and in Python pass a str, not a Path.")
-    return Disk(Path(text).expanduser().resolve())
+    return Disk(expand_home(text).resolve())

@@ -189,3 +189,8 @@ def test_the_remedy_for_predictions_without_a_header_works(gold, tmp_path):
 def test_words_that_only_look_equal_are_explained(tmp_path):
     with pytest.raises(RaysweepError, match="normal forms differ"):
         score(put(tmp_path / "gold.norm", "\xe9\te\n"), put(tmp_path / "pred.norm", "e\u0301\te\n"))
+
+
+def test_the_predictions_beside_the_gold_are_not_called_unused(tmp_path):
+    both = put(tmp_path / "both.csv", "raw,gold,pred,note\nu,you,u,\n")
+    assert score(both, both)["notices"] == [f"{both}: the column 'note' is not used."]

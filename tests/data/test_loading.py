@@ -136,3 +136,8 @@ def test_a_slip_in_typing_founds_no_language(usual, slip, tmp_path):
 def test_a_corpus_folder_with_spaces_in_its_name_still_names_its_language(tmp_path):
     put(tmp_path / "My tweets (2)/train.norm", norm_text(sentences("a", 8)))
     assert list(load_corpus(tmp_path / "My tweets (2)").languages) == ["My_tweets_(2)"]
+
+
+def test_the_home_of_an_unknown_user_is_a_missing_folder():
+    with pytest.raises(RaysweepError, match="is not a folder"):
+        load_corpus("~no-such-user/corpus")

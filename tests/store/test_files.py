@@ -158,3 +158,8 @@ def test_a_private_file_stays_private_when_it_is_replaced(disk):
     (disk.folder / "a").chmod(0o600)
     disk.write_file("a", b"new")
     assert (disk.read_file("a"), (disk.folder / "a").stat().st_mode & 0o777) == (b"new", 0o600)
+
+
+def test_the_home_of_an_unknown_user_holds_no_sweep():
+    with pytest.raises(StoreError, match="there is no sweep"):
+        Store("~no-such-user/sweep").read_plan()

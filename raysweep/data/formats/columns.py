@@ -70,6 +70,7 @@ class ColumnFinder:
     def __init__(self, task: Task, columns: ColumnNames | None = None, purpose: Purpose = "gold") -> None:
         self.task, self.purpose = task, purpose
         self.met_answers = False  # whether any file had a column of gold or predictions, even an empty one
+        self._used_elsewhere: str | None = None
         self._unused: dict[tuple[str, ...], dict[str, None]] = {}  # the files that have these columns
         self._names = _NAMES if task.edits_text else _ITEM_NAMES
         self._chosen = check_columns(columns)
@@ -81,6 +82,11 @@ class ColumnFinder:
         prediction = self.numbers.pop("pred", None)
         if purpose == "predictions" and prediction is not None:
             self.numbers["gold"] = prediction
+
+    def leave_predictions(self) -> None:
+        """Another reader takes the predictions from the same file, so their column is not unused."""
+        column = self._chosen.get("pred", "pred")
+        self._used_elsewhere = f"column {column}" if isinstance(column, int) else column
 
     def knows(self, name: str) -> bool:
         name = _fold(name)
@@ -176,6 +182,7 @@ class ColumnFinder:
 
     def settle(self, found: dict[str, int], unused: list[str], location: Location) -> Columns:
         """Notes what a file's columns turned out to be."""
+        unused = [name for name in unused if _fold(name) != self._used_elsewhere]
         if unused and self.purpose == "gold":
             self._unused.setdefault(tuple(unused), {})[str(location.path)] = None
         self.met_answers = self.met_answers or "gold" in found
