@@ -31,9 +31,7 @@ _TIMEOUT_SECONDS = 30
 
 
 def cache_folder() -> Path:
-    return Path(
-        os.path.expanduser(os.environ.get("RAYSWEEP_CACHE") or pooch.os_cache("raysweep")), "multilexnorm"
-    )
+    return expand_home(os.environ.get("RAYSWEEP_CACHE") or pooch.os_cache("raysweep")) / "multilexnorm"
 
 
 def fetch(to: Path | None = None, url: str | None = None) -> Path:
