@@ -1,6 +1,5 @@
 """Reads a search space from a file or a mapping, and applies `--set`."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from raysweep.errors import RaysweepError
+from raysweep.paths import expand_home
 from raysweep.study.parsing import MAX_CHARACTERS, parse
 from raysweep.study.problems import describe, suggest, unknown_key
 from raysweep.study.ranges import from_tune, is_range, is_tune_sampler
@@ -63,12 +63,8 @@ def read_space(source: SpaceSource, overrides: Overrides = None) -> NamedSpace:
     return NamedSpace(name, space, tuple(arm for arm in dropped if arm not in space.arms))
 
 
-def _expanded(path: str) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111  # pathlib's raises for another machine's ~user
-
-
 def _locate(source: str) -> Path:
-    path = _expanded(source)
+    path = expand_home(source)
     if path.exists() and not path.is_dir():
         return path
     built_in = built_in_spaces()
@@ -87,12 +83,12 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise RaysweepError(f"{path} {found}: it should hold `key: value` lines, such as `seeds: [0, 1, 2]`.")
     data = document.get("data")
     if data and isinstance(data, str) and data not in NAMED_CORPORA:
-        folder = path.parent / _expanded(data)
+        folder = path.parent / expand_home(data)
         document["data"] = data.lower() if data.lower() in NAMED_CORPORA and not folder.exists() else folder
     arms = document.get("arms")
     for keys in [document, *(arms.values() if isinstance(arms, dict) else ())]:
         if isinstance(keys, dict) and isinstance(trainer := keys.get("trainer"), str) and ".py:" in trainer:
-            keys["trainer"] = str(path.absolute().parent / _expanded(trainer))
+            keys["trainer"] = str(path.absolute().parent / expand_home(trainer))
     return document
 
 

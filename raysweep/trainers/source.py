@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Self
 
 from raysweep.errors import RaysweepError
+from raysweep.paths import expand_home
 from raysweep.trainers.protocol import METHODS, Trainer, TrainerError, blamed_on
 
 _importing: set[str] = set()  # the modules of trainers' files that are being run now
@@ -39,7 +40,7 @@ class TrainerSource:
         if not origin.endswith(".py"):
             source = cls(name, origin)
             return replace(source, digest=_file_digest(source._class()))
-        path = (relative_to / Path(origin).expanduser()).absolute()
+        path = (relative_to / expand_home(origin)).absolute()
         if not path.is_file():
             raise RaysweepError(f"trainer: there is no file {path}.")
         code = path.read_bytes()
