@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from raysweep.analysis.arms import ArmResults
 from raysweep.analysis.estimate import ALPHA, ROUNDING, Estimate, Floats, Record, Unavailable
@@ -17,11 +17,13 @@ from raysweep.analysis.estimate import ALPHA, ROUNDING, Estimate, Floats, Record
 LIKELY = 0.8  # the chance of beating alone that a subset needs if one of its partners clearly helps
 _FEWEST_DEGREES = 2
 _MOST_KNOTS = 16  # values of k at which the curve over k may bend
-# The variances that are tried for the effects of partners and of k, and for what is peculiar to a subset.
-# Each is in units of the variance between runs.
-_EFFECT_VARIANCES = (0.003, 0.03, 0.3, 3, 30, 3000)
+# The variances that are tried for the effects of k and of partners, and for what is peculiar to a subset.
+# Each is in units of the variance between runs. Were the partners' coarser, the fit would reach a value
+# between two of them by understating that unit.
+_WALK_VARIANCES = (0.003, 0.03, 0.3, 3, 30, 3000)
+_PARTNER_VARIANCES = (0.003, 0.03, 0.1, 0.3, 1, 3, 10, 30, 3000)
 _SUBSET_VARIANCES = (0, 0.3, 2, 30)
-_PENALTY = 4  # in deviance, for each of the three that is taken to matter: about a test at 5%
+_FEWEST_REPEATS = 8  # runs beyond each subset's first, to tell what is peculiar to a subset from noise
 
 
 class _Shrunk(NamedTuple):
@@ -101,6 +103,9 @@ def recommend(arm: ArmResults, language: str, dev_words: int | None = None) -> R
         }
 
     candidate = measured(pick + 1) | gain.record("gain") | {"chance": chance}
+    # Shrinking can hide a gain that the design is too small to show, so the measured one bounds it above.
+    unshrunk = difference(means[pick + 1] - means[0], shrunk.noise / n[pick + 1] + noise_alone)
+    candidate["high"] = max(candidate["high"], float(unshrunk.interval()[1]))
     return {
         "subset": candidate["subset"] if evidence else [language],
         "evidence": evidence,
@@ -133,8 +138,10 @@ def _shrink(partners: NDArray[np.bool_], means: Floats, n: NDArray[np.intp], squ
     walk = np.clip(log_k[:, None] - knots[:-1], 0, np.diff(knots)) / np.sqrt(np.diff(knots))
     design = np.hstack([np.ones((len(means), 1)), walk, partners])
     centred, df = means - means.mean(), n.sum() - 2
+    # For each variance that is taken to matter: the deviance at which a t test of one term passes.
+    penalty = df * np.log1p(stdtrit(df - 1, ALPHA / 2) ** 2 / (df - 1))
 
-    variances = np.array(list(product(_EFFECT_VARIANCES, repeat=2)))
+    variances = np.array(list(product(_WALK_VARIANCES, _PARTNER_VARIANCES)))
     priors = np.repeat(variances, [walk.shape[1], partners.shape[1]], axis=1)
     precisions = np.pad(1 / priors, ((0, 0), (1, 0)))[:, None] * np.eye(design.shape[1])  # the level is free
 
@@ -146,13 +153,13 @@ def _shrink(partners: NDArray[np.bool_], means: Floats, n: NDArray[np.intp], squ
         effects = np.linalg.solve(posteriors, moments)
         noise = np.maximum((centred**2 / spread).sum() + squares - effects @ moments, ROUNDING**2) / df
         volume = np.log(spread).sum() + np.log(priors).sum(1) + np.linalg.slogdet(posteriors).logabsdet
-        claims = (of_subset > 0) + (variances > _EFFECT_VARIANCES[0]).sum(1)
-        deviance = (volume + df * np.log(noise) + _PENALTY * claims).round(6)
+        claims = (of_subset > 0) + (variances > variances[0]).sum(1)
+        deviance = (volume + df * np.log(noise) + penalty * claims).round(6)
         best = np.argmin(deviance)
         return deviance[best], of_subset, posteriors[best], effects[best], noise[best]
 
-    # Without repeats, what is peculiar to a subset cannot be told from noise, and counts as noise.
-    fits = map(fit, _SUBSET_VARIANCES if n.max() > 1 else (0,))
+    # A few repeats may agree by chance, and every other run's luck would then pass for its subset's merit.
+    fits = map(fit, _SUBSET_VARIANCES if (n - 1).sum() >= _FEWEST_REPEATS else (0,))
     _, of_subset, posterior, effects, noise = min(fits, key=lambda each: each[0])
     spread = of_subset + 1 / n[1:]
     predicted, kept = design @ effects, of_subset / spread  # of a subset's distance from the prediction

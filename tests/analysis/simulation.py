@@ -1,9 +1,10 @@
 """How often the analyzer's tests and intervals are wrong, on simulated sweeps with a known truth.
 
-`python -m tests.analysis.simulation [frontier] [advice] [other]` prints the tables in docs/statistics.md.
+`python -m tests.analysis.simulation [frontier] [advice] [other] [--seed N]` prints the tables in
+docs/statistics.md.
 """
 
-import sys
+import argparse
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
@@ -33,11 +34,11 @@ PLANTED = 0.05
 
 
 class Simulation:
-    def __init__(self, name):
+    def __init__(self, name, seed=1):
         runs, members = invented.around(6, n=12) if name == "target" else design(**DESIGNS[name])
         self.arm = invented.arm(as_table(runs, members, np.zeros(members.shape)))
         self.target, self.partner = (6, 7) if len(self.arm.languages) > 7 else (1, 2)
-        self.rng = np.random.default_rng(1)
+        self.rng = np.random.default_rng(seed)
         self.own = np.geomspace(0.01, 0.08, 12) if name == "uneven noise" else 0.03
         if name == "half finished":
             self.arm = self.arm.select(self.rng.random(len(runs)) < 0.5)
@@ -176,8 +177,8 @@ def grid(simulation):
     }
 
 
-def print_rates(sweeps, designs, *experiments):
-    table = {name: Simulation(name).rates(sweeps, *experiments) for name in designs}
+def print_rates(seed, sweeps, designs, *experiments):
+    table = {name: Simulation(name, seed).rates(sweeps, *experiments) for name in designs}
     print("| Percent |", " | ".join(table), "|\n" + "|---" * (len(table) + 1) + "|")
     for key in sorted(table["paper"]):
         cells = (f"{100 * rates[key]:.1f} |" if key in rates else "– |" for rates in table.values())
@@ -191,5 +192,9 @@ if __name__ == "__main__":
         "advice": (1000, DESIGNS, no_partner, good_partner),
         "other": (1000, drawn, unseen, grid),
     }
-    for name in sys.argv[1:] or tables:
-        print_rates(*tables[name])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", default=list(tables))
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    for name in options.tables:
+        print_rates(options.seed, *tables[name])

@@ -43,7 +43,14 @@ def test_a_planted_partner_is_recommended_and_none_where_there_is_none(design):
     assert min(rates["covered: advised gain, flat truth"], rates["covered: advised gain, a partner"]) >= 0.92
 
 
+@pytest.mark.parametrize("design", ["one seed", "controls"])
+def test_the_advice_keeps_its_level_in_weak_designs(design):
+    rates = Simulation(design).rates(200, no_partner, good_partner)
+    assert max(rates["false advice, flat truth"], rates["false advice, a harmful partner"]) <= 0.05
+    assert min(rates["covered: advised gain, flat truth"], rates["covered: advised gain, a partner"]) >= 0.95
+
+
 def test_the_zero_shot_curve_and_a_grids_best_frontier_keep_their_level():
     rates = Simulation("controls").rates(300, unseen, grid)
     assert max(rates["false zero-shot trend"], rates["false curse, best on dev"]) <= 0.07
-    assert min(rates["covered: zero-shot curve"], rates["covered: best-on-dev frontier"]) >= 0.92
+    assert rates["covered: zero-shot curve"] >= 0.93 and rates["covered: best-on-dev frontier"] >= 0.95

@@ -152,7 +152,8 @@ def grids(summary: Record) -> Table:
     ]
     caption = (
         f"Each grid's point with the best mean dev {t.label} at each k. A run's luck shows on test as well "
-        f"as on dev, so among near-equal points the choice flatters test {t.label} a little."
+        f"as on dev, so among near-equal points the choice flatters test {t.label} a little. The 95% "
+        "intervals allow for that."
     )
     return Table("grids", f"{caption} {held_out_note(summary)}", columns, rows)
 
