@@ -46,6 +46,12 @@ class ArmResults:
         return self.settings.get("target")
 
     @property
+    def budget(self) -> float | None:
+        """In tokens. A table may give a word instead, such as "full"."""
+        budget = self.settings.get("budget")
+        return None if isinstance(budget, str) else budget
+
+    @property
     def followed(self) -> list[str]:
         """The languages that the report is about."""
         return [self.target] if self.target else list(self.languages)

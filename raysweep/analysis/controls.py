@@ -122,11 +122,11 @@ def _paired(
 
 def alone_on_less(arm: ArmResults, arms: Sequence[ArmResults], included: Sequence[str]) -> list[Record]:
     """A fixed budget's frontier beside each language alone on budget/k tokens: what is left is sharing."""
-    budget = arm.settings["budget"]
+    budget = arm.budget or 0
     together, name = arm.frontier(included), arm.scale.name
     rows = []
     for solo in arms:
-        share = solo.settings.get("budget")
+        share = solo.budget
         if not share or list(changes(solo, arm)) != ["budget"] or not set(included) <= set(solo.scored):
             continue
         alone = solo.frontier(included)

@@ -91,7 +91,8 @@ def beside_published(
 
 def _has_budget(arm: ArmResults) -> bool:
     """Where a table states no budgets, the arm's name is all there is to go by."""
-    return bool(arm.settings.get("budget", arm.name.lower() == "fixed"))
+    stated = "budget" in arm.settings and not isinstance(arm.settings["budget"], str)
+    return bool(arm.budget) if stated else arm.name.lower() == "fixed"
 
 
 def _paper_sized(code: str, language: Record) -> bool:

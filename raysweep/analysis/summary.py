@@ -200,7 +200,7 @@ def _add_control(record: Record, arm: ArmResults, arms: Sequence[ArmResults]) ->
     record |= {"versus_plain": None, "alone_on_less": None}
     if arm is not plain:
         attempt(record, "versus_plain", lambda: controls.compare(arm, plain, included))
-    if arm.settings.get("budget") and arm.k.max() > 1:
+    if arm.budget and arm.k.max() > 1:
         attempt(record, "alone_on_less", lambda: controls.alone_on_less(arm, arms, included))
 
 

@@ -60,7 +60,7 @@ def parse_table(
 def check_frame(
     frame: pd.DataFrame, name: str, metric: str | None = None, lower_is_better: bool | None = None
 ) -> ResultsTable:
-    frame = frame.reset_index(drop=not any(frame.index.names))
+    frame = frame.reset_index([level for level in frame.index.names if level and level not in frame])
     frame = frame.set_axis([_heading(str(column)) for column in frame.columns], axis=1)
     frame = frame.set_axis(range(1, len(frame) + 1)).dropna(how="all")
     return _check(frame, name, "row", metric, lower_is_better)

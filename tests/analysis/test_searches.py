@@ -72,10 +72,22 @@ def test_a_grids_frontier_is_chosen_on_dev_and_reported_on_test():
     summary = raysweep.analyze(pd.concat(points.values()))
     frontier = summary["grids"]["g"]["best_on_dev"]["frontier"]
     assert [point["settings"]["lr"] for point in frontier] == [0.002, 0.002, 0.004, 0.004]
-    for index, point in enumerate(frontier):
+    for index, point in enumerate(frontier):  # a clear winner owes nothing to luck
         own = summary["arms"][point["arm"]]["frontier"][index]
         assert np.array([point[key] - own[key] for key in ("err", "low")]) == pytest.approx(0, abs=1e-9)
     assert "lr is at the upper end at k = 3–4" in sentences(summary)
+    assert "Findings that name no arm are of “g,lr=0.001”, which is one point of a grid" in sentences(summary)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_among_equal_points_the_interval_reaches_further_on_the_worse_side(mirrored):
+    table = pd.concat(invented.table(seed=lr, arm=f"g,lr={lr}", lr=lr) for lr in range(4))
+    summary = raysweep.analyze(invented.mirrored(table) if mirrored else table)
+    point = summary["grids"]["g"]["best_on_dev"]["frontier"][1]
+    own = summary["arms"][point["arm"]]["frontier"][1]
+    score, better, worse = ("wer", "low", "high") if mirrored else ("err", "high", "low")
+    assert (point[score], point[better]) == pytest.approx((own[score], own[better]))
+    assert 1.1 < (point[worse] - point[score]) / (own[worse] - own[score]) < 1.6
 
 
 def test_the_recipe_arms_answer_whether_the_curse_survives():
@@ -97,6 +109,6 @@ def test_the_recipe_arms_answer_whether_the_curse_survives():
 
 
 def test_the_tuned_figure(tmp_path):
-    grid = [invented.table(n=2, seed=lr, arm=f"g,lr={lr}", lr=lr) for lr in (1, 2)]
+    grid = [invented.table(n=2, seed=lr, arm=f"default,dropout=0.1,lr={lr}", lr=lr) for lr in (1, 2)]
     raysweep.analyze(pd.concat(grid), tmp_path)
     check_figures(tmp_path, "frontier languages groups shapley tuned")

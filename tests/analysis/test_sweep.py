@@ -147,6 +147,12 @@ def test_one_trial_is_set_against_each_languages_table(tmp_path):
     assert "cannot be tested" not in sentences(summary)
 
 
+def test_one_language_is_set_against_its_table(tmp_path):
+    space = {"data": "demo", "subsets": [["synth-a"]], "seeds": [0]}
+    summary = raysweep.analyze(invented.sweep(tmp_path, space))
+    assert "The model scores lower than the lookup table of synth-a: 0.5" in headlines(summary)
+
+
 def test_the_lookup_trainer_is_not_its_own_baseline(tmp_path):
     summary = raysweep.analyze(invented.sweep(tmp_path, SPACE | {"trainer": "lookup"}))
     assert not re.search("than the model|step cap|The model's", sentences(summary))

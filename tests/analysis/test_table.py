@@ -133,6 +133,20 @@ def test_the_callers_frame_is_left_alone():
     pd.testing.assert_frame_equal(frame, before)
 
 
+@pytest.mark.parametrize("drop", [True, False])
+def test_a_frames_index_counts_as_columns(drop):
+    indexed = TABLE.set_index(["subset", "language"], drop=drop)
+    assert raysweep.analyze(indexed)["arms"] == raysweep.analyze(TABLE)["arms"]
+
+
+def test_a_budget_may_be_a_word():
+    arms = {"growing": "full", "fixed": "20k"}
+    table = pd.concat(invented.table(n=12, seeds=1, ks=[1, 12], arm=a, budget=b) for a, b in arms.items())
+    summary = raysweep.analyze(table)
+    assert summary["arms"]["fixed"]["changes"] == {"budget": "20k"}
+    assert [summary["published"][name]["arm"] for name in arms] == list(arms)
+
+
 def test_too_many_languages_are_refused():
     frame = pd.DataFrame({"subset": "+".join(map(str, range(300))), "language": ["0"], "test_err": 0.1})
     with pytest.raises(RaysweepError, match="the limit is 256"):

@@ -92,7 +92,9 @@ def _other_decline(t: Terms, title: str, plain: str, arm: Record, difference: st
         f"({number(sign * ours['decline'])} against {number(sign * theirs['decline'])})"
     )
     # A frontier also flattens when its start is spoilt, and that cures nothing.
-    if milder and not (t.sign * gain["difference"] > 0 and significant(gain["p"])):
+    if milder and t.sign * gain["difference"] < 0 and significant(gain["p"]):
+        headline += f", but scores {t.worse} at high k"
+    elif milder and not (t.sign * gain["difference"] > 0 and significant(gain["p"])):
         headline += f", but does not clearly score {t.better} at high k"
     elif milder and arm["remedies"] and above_zero(theirs):
         headline += f", which points to {listing(arm['remedies'], 'or')}"

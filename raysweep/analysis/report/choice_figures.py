@@ -70,7 +70,7 @@ def _tuned(summary: Record) -> Iterator[Drawn]:
     ks = drawing.ks_of([plain, *(best for best, _ in chosen.values())])
     if not chosen or len(set(ks)) < 2:
         return
-    key = [Series(short(summary["plain_arm"], 16), [], look(0)), Series("chosen on dev", [], look(1))]
+    key = [Series(summary["plain_arm"], [], look(0)), Series("chosen on dev", [], look(1))]
     key += [Series("grid points", [], _GRID_POINT)] * any(points for _, points in chosen.values())
     figure, panels = drawing.panels(len(chosen), key, t.label)
     for (name, (best, points)), axes in zip(chosen.items(), panels, strict=True):

@@ -64,10 +64,6 @@ def _evidence(summary: Record, advice: Record) -> str:
         f"With luck discounted, {name}, {among}, has a gain in dev {t.label} of {number(candidate['gain'])} "
         f"({limits(candidate)})."
     )
-    if helping := advice["helping"]:
-        detail += f" The typical partner is clearly worse for it than {listing(helping, 'or')}."
-    if advice["evidence"] == "likely":
-        detail += " More seeds would settle the comparison with training alone."
     if None not in (candidate["test"], alone["test"]):
         detail += (
             f" On test, which had no say, it scores {number(candidate['test'])} "
@@ -76,6 +72,10 @@ def _evidence(summary: Record, advice: Record) -> str:
         )
         contradicts = advice["evidence"] and t.sign * (candidate["test"] - alone["test"]) <= 0
         detail += ", which does not bear the advice out." if contradicts else "."
+    if helping := advice["helping"]:
+        detail += f" As a partner, {listing(helping, 'or')} is clearly better than the typical one."
+    if advice["evidence"] == "likely":
+        detail += " More seeds would settle the comparison with training alone."
     return detail
 
 

@@ -145,11 +145,17 @@ def legend(figure: Figure, all_series: Sequence[Series], columns: int) -> None:
     figure.legend(handles, labels, loc="upper center", ncols=columns, borderaxespad=0.1, columnspacing=1.2)
 
 
+def _under_legend(key: Sequence[Series], width: float, height: float) -> Figure:
+    """`height` is without the legend, which takes one row if that fits, and else one for each series."""
+    in_one_row = sum(text_inches([short(each.label)]) + 0.45 for each in key) < width
+    figure = Figure((width, height + 0.16 * (1 if in_one_row else len(key))))
+    legend(figure, key, len(key) if in_one_row else 1)
+    return figure
+
+
 def single_panel(key: Sequence[Series]) -> tuple[Figure, Axes]:
     """One column wide, under its legend."""
-    in_one_row = sum(text_inches([short(each.label)]) + 0.45 for each in key) < COLUMN
-    figure = Figure((COLUMN, 2.4 + 0.16 * (1 if in_one_row else len(key))))
-    legend(figure, key, len(key) if in_one_row else 1)
+    figure = _under_legend(key, COLUMN, 2.4)
     return figure, place(figure, 0.55, 0.38, COLUMN - 0.6, 1.95)
 
 
@@ -183,11 +189,10 @@ def panels(count: int, key: Sequence[Series], label: str) -> tuple[Figure, list[
     rows = math.ceil(count / columns)
     width = PAGE if columns > 1 else COLUMN
     cell_width, cell_height = (width - 0.22) / columns, 1.25 if columns > 3 else 1.6
-    height = rows * cell_height + 0.45
-    figure = Figure((width, height))
-    figure.text(0.52, 0.04 / height, K_LABEL, ha="center", va="bottom")
-    figure.text(0.04 / width, 0.5, f"Test {label}", rotation=90, va="center")
-    legend(figure, key, 4 if columns > 1 else 3)
+    figure = _under_legend(key, width, rows * cell_height + 0.29)
+    inches = {"transform": figure.dpi_scale_trans}
+    figure.text(0.52 * width, 0.04, K_LABEL, ha="center", va="bottom", **inches)
+    figure.text(0.04, rows * cell_height / 2 + 0.2, f"Test {label}", rotation=90, va="center", **inches)
     corners = [
         (index % columns * cell_width, (rows - 1 - index // columns) * cell_height) for index in range(count)
     ]

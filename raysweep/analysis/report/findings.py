@@ -172,7 +172,8 @@ def _best_k(summary: Record) -> Iterator[Finding]:
         detail += " The test is corrected for the number of languages and of values of k."
         yield f"Some k above 1 beats training alone for {some(arm['gain_from_company'], 12)}.", detail
     else:
-        who = "no language" if tested == len(languages) else f"none of the {tested} that can be tested"
+        who = "no language" if tested == len(languages) else "no language that can be tested"
+        detail += f" Of {len(languages)} languages, {tested} can be tested." * (tested < len(languages))
         yield f"On average over its partners, {who} clearly does better than alone.", detail
 
 

@@ -51,6 +51,11 @@ def _trials(summary: Record) -> Iterator[str]:
 
 
 def _sources(summary: Record) -> Iterator[str]:
+    if any(summary["plain_arm"] in grid["arms"] for grid in summary["grids"].values()):
+        yield (
+            f"Findings that name no arm are of {quoted(summary['plain_arm'])}, which is one point of a grid "
+            "and need not be its best. --arm follows another."
+        )
     if unused := summary["unused_columns"]:
         yield f"Runs are pooled across the unused columns: {some(list(map(quoted, unused)), 12)}."
     if not (metric := words.scale(summary)).is_built_in:

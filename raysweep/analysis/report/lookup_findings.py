@@ -32,7 +32,7 @@ def baseline(summary: Record) -> Iterator[Finding]:
         notes += " Trials score the network alone; raysweep export adds the table to it."
     if words.has_one_k(summary):
         headline, detail = _one_score_beside_lookup(summary, points[0])
-        yield headline, detail + notes
+        yield headline, (detail + notes).strip()
         return
 
     ahead = [k for k, gap in lead.items() if gap > 0]
@@ -59,6 +59,11 @@ def _one_score_beside_lookup(summary: Record, point: Record) -> Finding:
     verdict = f"{t.better if lead > 0 else t.worse} than"
     if abs(lead) < words.scale(summary).point:
         verdict = "about the same as"
+    scores = f"{number(point[t.key])} against {number(lookup['own'])}"
+    pooled = f" One table for all the languages of a subset has {number(lookup['frontier'][0][t.key])}."
+    pooled *= point["k"] > 1
+    if len(arm["included"]) == 1:
+        return f"The model scores {verdict} the lookup table of {arm['included'][0]}: {scores}.", pooled
     behind = [
         code
         for code in arm["included"]
@@ -67,13 +72,8 @@ def _one_score_beside_lookup(summary: Record, point: Record) -> Finding:
     detail = (
         f"The table is ahead for {some(behind, 12)}." if behind else "The table is ahead for no language."
     )
-    if point["k"] > 1:
-        detail += f" One table for all the languages of a subset has {number(lookup['frontier'][0][t.key])}."
-    headline = (
-        f"The model scores {verdict} each language's own lookup table, on average: {number(point[t.key])} "
-        f"against {number(lookup['own'])}."
-    )
-    return headline, detail
+    headline = f"The model scores {verdict} each language's own lookup table, on average: {scores}."
+    return headline, detail + pooled
 
 
 def conflicts(summary: Record) -> Iterator[Finding]:
