@@ -24,7 +24,7 @@ def errors_by_k(rows: pd.DataFrame, languages: Sequence[str], scale: Scale) -> l
     needed = [*MISTAKE_COLUMNS, total]
     rows = rows[rows["trained"]].reindex(columns=[*RUN, "language", *needed]).dropna()
     if rows.empty or not scale.is_built_in:
-        raise Unavailable("these results have no counts of errors by kind, which older trials did not record")
+        raise Unavailable("they need counts that only normalization has, and older trials did not record")
     rows = rows[rows["language"].isin(languages) & (rows[total] > 0)]
     k = rows["subset"].str.count(r"\+") + 1
     shares = rows[MISTAKE_COLUMNS].astype(float).div(rows[total], axis=0)

@@ -66,7 +66,7 @@ def _locate(source: str | Path) -> tuple[Store, str | None]:
 
 def _open_sweep(store: Store, metric: str | None, lower_is_better: bool | None) -> ResultsSource:
     plan, rows = store.read_plan(), load_results(store)
-    scale = choose_scale(rows.columns, "the sweep's table", metric, None)
+    scale = choose_scale(rows.columns, "the sweep", metric, None)
     if lower_is_better not in (None, scale.lower_is_better):
         raise RaysweepError(
             f"in a sweep, {'lower' if scale.lower_is_better else 'higher'} {scale.label} is better"

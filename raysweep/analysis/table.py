@@ -75,11 +75,10 @@ def choose_scale(columns: pd.Index, name: str, metric: str | None, lower_is_bett
     scale = Scale.named(_heading(metric).removeprefix("test_"), lower_is_better)
     required = ["subset", "language", f"test_{scale.name}"]
     if missing := [column for column in required if column not in columns]:
-        other = f". For test_{measured[0]}, give --metric {measured[0]}" if measured else ""
-        raise RaysweepError(
-            f"{name} has no column {', '.join(missing)}: a table needs a header with {', '.join(required)}"
-            + other * (scale.name not in measured)
-        )
+        remedy = f"A table needs a header with {', '.join(required)}"
+        if measured and missing == required[-1:]:
+            remedy = f"For test_{measured[0]}, give --metric {measured[0]}"
+        raise RaysweepError(f"{name} has no column {', '.join(missing)}. {remedy}")
     return scale
 
 

@@ -139,7 +139,7 @@ def _result(trial, sizes, truth):
         best_step=trial.step_cap if trial.k > 1 else trial.step_cap // 2,
         dev=dev,
         test=test,
-        errors={code: mistakes(test[code]) for code in codes},
+        errors={code: mistakes(test[code]) for code in codes} if trial.task == "normalization" else None,
         trained_tokens=dict.fromkeys(trial.subset, 1),
         curve=curve,
         provenance={"device": "cpu", "precision": "fp32"},

@@ -96,7 +96,9 @@ def test_a_sweep_speaks_in_its_tasks_words(task, line, claim, tmp_path, no_figur
     assert claim in headlines(summary)
     assert summary["lookup"] is None and summary["published"] is None
     assert summary["data"]["dut"]["uriel_code"] == "nld"
-    assert not {"ERR", "lookup", "Changed"} & set(Page(tmp_path / "out/report/report.html").text.split())
+    assert not {"ERR", "lookup", "Changed", "older"} & set(
+        Page(tmp_path / "out/report/report.html").text.split()
+    )
 
 
 def test_a_sweep_can_be_read_by_accuracy(tmp_path, no_figures):
@@ -104,6 +106,8 @@ def test_a_sweep_can_be_read_by_accuracy(tmp_path, no_figures):
     assert 0.8 < summary["lookup"]["frontier"][0]["accuracy"] < 1 and "lowers accuracy" in headlines(summary)
     with pytest.raises(raysweep.RaysweepError, match="higher ERR is better"):
         raysweep.analyze(tmp_path, lower_is_better=True)
+    with pytest.raises(raysweep.RaysweepError, match=r"no column test_wer\. For test_err, give --metric err"):
+        raysweep.analyze(tmp_path, metric="wer")
 
 
 def test_typology_takes_every_kind_of_code():

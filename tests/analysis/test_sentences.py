@@ -44,6 +44,8 @@ def ragged(seed):
         else None
     )
     table = table.assign(train_tokens=rng.choice([0, 9]))
+    if rng.random() < 0.3:  # the arms are points of a grid
+        table["arm"] = "grid,point=" + table["arm"]
     return invented.mirrored(table) if rng.random() < 0.3 else table, target
 
 

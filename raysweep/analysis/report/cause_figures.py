@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from raysweep.analysis.diagnosis import WORDS
 from raysweep.analysis.estimate import Record
 from raysweep.analysis.report import drawing, words
 from raysweep.analysis.report.drawing import MOST_PANELS, PAGE, Drawn, Series, look, short
@@ -40,7 +41,7 @@ def _arms(summary: Record) -> Iterator[Drawn]:
 def _controls(summary: Record) -> Iterator[Drawn]:
     arms, t = words.compared_arms(summary), terms(summary)
     declines = {name: arm["versus_plain"]["decline"] for name, arm in arms.items() if arm["versus_plain"]}
-    declines = {name: decline for name, decline in declines.items() if decline}
+    declines = dict([(name, decline) for name, decline in declines.items() if decline][:MOST_PANELS])
     if len(declines) < 2:
         return
     labels = [short(name) for name in declines]
@@ -101,16 +102,12 @@ def _errors(summary: Record) -> Iterator[Drawn]:
     errors = plain_arm(summary)["errors"]
     if not errors or len(errors) < 2:
         return
-    kinds = words.kinds_of_error(summary)
-    figure, panels = drawing.panels(
-        2, [Series(words.MISTAKES[kind], [], look(i)) for i, kind in _present(kinds)], "errors"
-    )
-    for among, axes in zip(("seen", "unseen"), panels, strict=True):
+    key = [Series(label, [], look(index)) for index, label in enumerate(words.MISTAKES.values())]
+    figure, panels = drawing.panels(len(WORDS), key, "errors")
+    for among, axes in zip(WORDS, panels, strict=True):
         points = [{"k": at["k"], **at[among]} for at in errors]
-        for index, kind in _present(kinds):
-            drawing.draw_frontiers(
-                axes, [Series("", points, look(index))], kind, [p["k"] for p in points], 12
-            )
+        for kind, series in zip(words.MISTAKES, key, strict=True):
+            drawing.draw_frontiers(axes, [series._replace(points=points)], kind, [p["k"] for p in points], 12)
         axes.set_title(f"{capital(among)} words", loc="left", fontweight="bold")
     drawing.share_scale(panels)
     caption = (
@@ -118,10 +115,6 @@ def _errors(summary: Record) -> Iterator[Drawn]:
         "the run trained on it, in any language, so more words are seen as k grows."
     )
     yield drawing.save(figure, "errors", f"{caption} {held_out_note(summary)}")
-
-
-def _present(kinds: dict[tuple[str, str], str]) -> list[tuple[int, str]]:
-    return list(enumerate(dict.fromkeys(kind for _, kind in kinds)))
 
 
 ALL = (_arms, _controls, _learning_curves, _errors)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from raysweep.analysis.arms import TUNED
-from raysweep.analysis.diagnosis import WORDS
 from raysweep.analysis.estimate import ALPHA, Record
 from raysweep.analysis.scale import Scale
 from raysweep.study.trial import LOOKUP
@@ -221,17 +220,6 @@ def featured_arms(summary: Record) -> dict[str, Record]:
         return arms
     budgets = [name for name, arm in arms.items() if list(arm["changes"]) == ["budget"] or name == "fixed"]
     return {name: arms[name] for name in [summary["plain_arm"], *budgets[:1]]}
-
-
-def kinds_of_error(summary: Record) -> dict[tuple[str, str], str]:
-    """The label of each. Where every word needs an answer, most kinds never occur."""
-    errors = plain_arm(summary)["errors"] or ()
-    return {
-        (among, kind): f"{label if edits_text(summary) or kind != 'wrong' else 'wrong words'}, {among}"
-        for kind, label in MISTAKES.items()
-        for among in WORDS
-        if edits_text(summary) or kind == "wrong" or any(at[among][kind] for at in errors)
-    }
 
 
 def errors_unit(summary: Record) -> str:
