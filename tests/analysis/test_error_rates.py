@@ -45,7 +45,7 @@ def test_a_planted_partner_is_recommended_and_none_where_there_is_none(design):
 
 @pytest.mark.parametrize("design", ["one seed", "controls"])
 def test_the_advice_keeps_its_level_in_weak_designs(design):
-    rates = Simulation(design).rates(200, no_partner, good_partner)
+    rates = Simulation(design).rates(600, no_partner, good_partner)
     assert max(rates["false advice, flat truth"], rates["false advice, a harmful partner"]) <= 0.05
     assert min(rates["covered: advised gain, flat truth"], rates["covered: advised gain, a partner"]) >= 0.95
 

@@ -122,12 +122,6 @@ def test_arms_that_both_rise_are_not_said_to_decline():
     assert "“steep” gains more from added languages" in headlines(raysweep.analyze(pd.concat(arms)))
 
 
-def test_an_arm_that_is_flat_because_it_is_bad_is_said_to_score_lower():
-    bad = invented.table(slope=0, seed=1, arm="bad").eval("test_err = test_err - 0.3")
-    text = headlines(raysweep.analyze(pd.concat([invented.table(), bad])))
-    assert re.search(r"“bad” declines less .*, but scores lower at high k", text)
-
-
 def test_an_arm_that_is_better_throughout_is_said_to_be():
     better = invented.table(seed=1, arm="better").eval("test_err = test_err + 0.1")
     text = headlines(raysweep.analyze(pd.concat([invented.table(), better])))

@@ -93,7 +93,7 @@ def test_a_control_that_cures_the_decline_names_its_cause():
 def test_a_control_that_is_flat_because_it_is_bad_names_no_cause():
     plain, control = with_control(language_tag=True)
     text = headlines(raysweep.analyze(pd.concat([plain, control.eval("test_err = test_err - 0.2")])))
-    assert "does not clearly score higher" in text and "points to" not in text
+    assert "but scores lower at high k" in text and "points to" not in text
 
 
 def test_a_smaller_model_that_does_better_does_not_point_to_too_few_parameters():

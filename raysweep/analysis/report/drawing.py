@@ -190,9 +190,11 @@ def panels(count: int, key: Sequence[Series], label: str) -> tuple[Figure, list[
     width = PAGE if columns > 1 else COLUMN
     cell_width, cell_height = (width - 0.22) / columns, 1.25 if columns > 3 else 1.6
     figure = _under_legend(key, width, rows * cell_height + 0.29)
-    inches = {"transform": figure.dpi_scale_trans}
-    figure.text(0.52 * width, 0.04, K_LABEL, ha="center", va="bottom", **inches)
-    figure.text(0.04, rows * cell_height / 2 + 0.2, f"Test {label}", rotation=90, va="center", **inches)
+    inches = figure.dpi_scale_trans
+    figure.text(0.52 * width, 0.04, K_LABEL, ha="center", va="bottom", transform=inches)
+    figure.text(
+        0.04, rows * cell_height / 2 + 0.2, f"Test {label}", rotation=90, va="center", transform=inches
+    )
     corners = [
         (index % columns * cell_width, (rows - 1 - index // columns) * cell_height) for index in range(count)
     ]
