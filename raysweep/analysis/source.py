@@ -9,6 +9,7 @@ import pandas as pd
 from raysweep.analysis.table import ResultsTable, check_frame, choose_scale, parse_table
 from raysweep.data.corpus import Corpus
 from raysweep.errors import RaysweepError
+from raysweep.paths import expand_home
 from raysweep.store import Store
 from raysweep.store.records import PlanRecord
 from raysweep.store.table import load_results
@@ -58,7 +59,7 @@ def _locate(source: str | Path) -> tuple[Store, str | None]:
         if path.suffix.lower() in TABLE_SUFFIXES:
             return Store(uri._replace(path=str(path.parent)).geturl()), path.name
         return Store(source), None
-    file = Path(source).expanduser()
+    file = expand_home(source)
     if not file.exists():
         raise RaysweepError(f"{source} does not exist: give a sweep folder, or a CSV or Parquet table")
     return (Store(file), None) if file.is_dir() else (Store(file.parent), file.name)

@@ -73,6 +73,8 @@ def test_a_language_that_no_run_has_reached_is_named(tmp_path):
 def test_what_is_no_sweep_with_results(tmp_path):
     with pytest.raises(raysweep.RaysweepError, match="does not exist"):
         raysweep.analyze(tmp_path / "nowhere")
+    with pytest.raises(raysweep.RaysweepError, match="~nosuchuser"):
+        raysweep.analyze("~nosuchuser/sweep")
     with pytest.raises(raysweep.RaysweepError, match="sweep"):
         raysweep.analyze(tmp_path)
     with pytest.raises(raysweep.RaysweepError, match="no results to analyse yet"):
