@@ -10,7 +10,7 @@ from unicodedata import normalize
 from raysweep.tasks.task import Pair, Task
 
 _HANGUL = re.compile("[가-힣\u1100-\u11ff]+")  # syllables and their letters
-_TAG = re.compile(r"[^;,()\s]+\(?")  # `NOM(2,PL)` is `NOM(`, `2` and `PL`
+_TAG = re.compile(r"[^;,+()\s]+\(?")  # `NOM(2,PL)` is `NOM(`, `2` and `PL`; `IN+ABL` is `IN` and `ABL`
 _MOST_INVENTED = 20_000  # pairs a language
 _MOST_VARIANTS = 30  # of one pair
 

@@ -28,6 +28,12 @@ def test_hangul_forms_come_back_whole_and_tags_are_symbols():
     assert words.decode(words.encode_target(gold)) == "갔다"
 
 
+def test_a_joined_tag_is_read_if_training_had_its_parts():
+    words = vocabulary(INFLECTION, ("a\tMASC", "a"), ("a\tFEM+NEUT", "a"))
+    assert words.encode_source("a\tMASC+NEUT") == words.encode_source("a\tMASC;NEUT") is not None
+    assert words.encode_source("a\tMASC+DUAL") is None
+
+
 def test_arabic_marks_keep_the_order_that_the_file_has():
     form = "\u0628\u0651\u064e"  # NFC would put the shadda last
     raw, gold = INFLECTION.pair(form, form, "N")
