@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import shutil
 import zipfile
 from collections.abc import Generator, Iterator, Sequence
@@ -91,7 +92,11 @@ class _Loop:
         if checkpoint := store.read_checkpoint(trial.id):
             zipfile.ZipFile(io.BytesIO(checkpoint)).extractall(folder)
             self._history = History.model_validate_json((folder / _HISTORY).read_bytes())
-            self._trainer.load(folder / "latest")
+            try:
+                self._trainer.load(folder / "latest")
+            except TrainerError as error:
+                remedy = f"To start the trial afresh, delete {store.url(f'checkpoints/{trial.id}.bin')}"
+                raise TrainerError(f"{error}. {remedy}", trace=error.trace, retry=error.retry) from error
 
     def train(self, timer: CheckpointTimer) -> Iterator[Progress]:
         trial, history = self._trial, self._history
@@ -164,10 +169,12 @@ class _Loop:
 
 
 def _zipped(folder: Path) -> bytes:
-    """Without the files' times, so that equal states give equal bytes."""
+    """Without the files' times, so that equal states give equal bytes. A link becomes what it points to."""
     buffer = io.BytesIO()
+    walk = os.walk(folder, followlinks=True)
+    paths = [Path(parent, name) for parent, folders, files in walk for name in folders + files]
     with zipfile.ZipFile(buffer, "w") as archive:
-        for path in sorted(folder.rglob("*")):
+        for path in sorted(paths):
             name = path.relative_to(folder).as_posix()
             if path.is_dir():
                 archive.mkdir(name)

@@ -4,6 +4,8 @@ import hashlib
 import importlib
 import inspect
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib.abc import SourceLoader
 from importlib.util import module_from_spec, spec_from_loader
@@ -15,7 +17,7 @@ from raysweep.errors import RaysweepError
 from raysweep.paths import expand_home
 from raysweep.trainers.protocol import METHODS, Trainer, TrainerError, blamed_on
 
-_importing: set[str] = set()  # the modules of trainers' files that are being run now
+_importing: set[str] = set()  # the digests of trainers' files that are being run now
 
 
 @dataclass(frozen=True)
@@ -45,16 +47,20 @@ class TrainerSource:
             raise RaysweepError(f"trainer: there is no file {path}.")
         code = path.read_bytes()
         source = cls(name, str(path), _digest(code), code)
-        if source._module in _importing:
+        if source.digest in _importing:
             raise RaysweepError('the file starts a sweep. Put that under `if __name__ == "__main__":`')
-        source._class()
+        with _importing_from(path.parent):
+            source._class()
         return source
 
-    def make_importable(self, folder: Path) -> None:
-        """For the processes that a trainer spawns, such as a DataLoader's, which unpickle its classes."""
+    def install(self, scratch: Path) -> None:
+        """In a process that serves this trainer alone: imports find the modules beside its file first.
+
+        A copy of the planned code is for the processes that it spawns, such as a DataLoader's.
+        """
         if self.code is not None:
-            (folder / f"{self._module}.py").write_bytes(self.code)
-            sys.path.append(str(folder))
+            (scratch / f"{self._module}.py").write_bytes(self.code)
+            sys.path[:0] = str(scratch), str(Path(self.origin).parent)
 
     def load(self) -> type[Trainer]:
         kind = self._class()
@@ -64,7 +70,7 @@ class TrainerSource:
 
     def _class(self) -> type[Trainer]:
         with blamed_on(f"importing the trainer {self.origin}"):
-            module = importlib.import_module(self.origin) if self.code is None else self._run(self.code)
+            module = importlib.import_module(self.origin) if self.code is None else self._run()
         kind = getattr(module, self.name, None)
         if not isinstance(kind, type):
             raise TrainerError(f"trainer: {self.origin} has no class {self.name}.")
@@ -73,41 +79,68 @@ class TrainerSource:
         return kind
 
     @property
-    def _module(self) -> str:
-        return f"raysweep_trainer_{self.digest}"
+    def _loader(self) -> "_Loader":
+        return _Loader(self.origin, self.code or b"")
 
-    def _run(self, code: bytes) -> ModuleType:
+    @property
+    def _module(self) -> str:
+        """The file's own name where that is free, so that the user's programs can load what it pickles."""
+        name = Path(self.origin).stem
+        free = name not in sys.modules or sys.modules[name].__loader__ == self._loader
+        return name if free and "." not in name else f"raysweep_trainer_{self.digest}"
+
+    def _run(self) -> ModuleType:
         """Once in a process. The module is registered, so that its classes can be pickled."""
         name = self._module
         if name not in sys.modules:
-            loader = _Loader(self.origin, code)
-            spec = spec_from_loader(name, loader)
+            spec = spec_from_loader(name, self._loader)
             assert spec
-            if (folder := str(Path(self.origin).parent)) not in sys.path:
-                sys.path.append(folder)  # for the modules beside it, where the node has them
             sys.modules[name] = module_from_spec(spec)
-            _importing.add(name)
+            _importing.add(self.digest)
             try:
-                loader.exec_module(sys.modules[name])
+                self._loader.exec_module(sys.modules[name])
             except BaseException:
                 del sys.modules[name]
                 raise
             finally:
-                _importing.remove(name)
+                _importing.remove(self.digest)
         return sys.modules[name]
 
 
+@dataclass(frozen=True)
 class _Loader(SourceLoader):
     """Serves the code as it was planned, to the import and to tracebacks on nodes that lack the file."""
 
-    def __init__(self, path: str, code: bytes) -> None:
-        self._path, self._code = path, code
+    path: str
+    code: bytes = field(repr=False)
 
     def get_filename(self, fullname: str) -> str:
-        return self._path
+        return self.path
 
     def get_data(self, path: str) -> bytes:
-        return self._code
+        return self.code
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """Then forgets what came from there: the next trainer may have a `utils.py` of its own."""
+    before = set(sys.modules)
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        new = set(sys.modules) - before
+        own = {name for name in new if "." not in name and _lies_in(folder, sys.modules[name])}
+        sys.path.remove(str(folder))
+        for name in new:
+            if name.partition(".")[0] in own:
+                del sys.modules[name]
+
+
+def _lies_in(folder: Path, module: ModuleType) -> bool:
+    spec = getattr(module, "__spec__", None)
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+    return any(Path(place).parent == folder for place in places)
 
 
 def _file_digest(kind: type) -> str:

@@ -37,7 +37,7 @@ class TrainerActor(Reporter):
             folder = self._held.enter_context(temporary_folder(Path(tempfile.gettempdir())))
             tempfile.tempdir = str(folder)
             if source:
-                source.make_importable(folder)
+                source.install(folder)
         except RaysweepError as error:
             self._refusal = str(error)
         self.reset_config(config)

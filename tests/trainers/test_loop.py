@@ -108,6 +108,28 @@ def test_a_closed_trial_resumes_where_it_was_on_a_node_without_the_file(tmp_path
     assert [call for call in source.load().calls if isinstance(call, int)] == [40, 50]
 
 
+def test_a_link_in_a_saved_state_comes_back_as_what_it_points_to(tmp_path):
+    saving = '(folder / "step").write_text(str(self.step))'
+    linked = f'(folder / "last").symlink_to("first"); (folder := folder / "first").mkdir(); {saving}'
+    source = source_of(
+        tmp_path, SCRIPTED.replace(saving, linked).replace('"step").read', '"last/step").read')
+    )
+    _, progress = start(Store(tmp_path / "out"), source)
+    assert next(progress).step == 10
+    progress.close()
+    result = result_of(tmp_path, source)
+    weights = Store(tmp_path / "out").read_weights(result.trial.id)
+    assert (result.steps, zipfile.ZipFile(io.BytesIO(weights)).read("last/step")) == (50, b"20")
+
+
+def test_a_checkpoint_that_the_trainer_cannot_load_is_named(tmp_path):
+    source = source_of(tmp_path, SCRIPTED.replace('"step").read', '"other").read'))
+    trial, progress = start(Store(tmp_path / "out"), source)
+    next(progress), progress.close()
+    (ending,) = start(Store(tmp_path / "out"), source)[1]
+    assert ending.cause.endswith(f"delete {tmp_path}/out/checkpoints/{trial.id}.bin")
+
+
 def test_the_lookup_table_with_zero_shot_scores_and_errors(tmp_path):
     result = result_of(tmp_path, None, {"max_steps": 1}, zero_shot=("hr",))
     assert result.test == {"en": Counts(5, 3, 2), "hr": Counts(2, 1, 0)}
