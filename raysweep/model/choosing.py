@@ -8,6 +8,7 @@ from raysweep.errors import RaysweepError
 from raysweep.store import Store
 from raysweep.store.records import PlanRecord, Result
 from raysweep.study.building import trained_on
+from raysweep.study.search import TUNING_SEED
 from raysweep.study.trial import LOOKUP, TRANSFORMER
 
 
@@ -68,6 +69,10 @@ def transformer_weights(store: Store, result: Result) -> bytes:
             "`save` wrote: unpack that, and call its `load` and `predict`."
         )
     weights = store.read_weights(trial.id)
+    if weights is None and trial.seed == TUNING_SEED:
+        raise RaysweepError(
+            f"Trial {trial.id} is a tuning run, which keeps no weights. Name a run of the design."
+        )
     if weights is None:
         raise RaysweepError(
             f"Trial {trial.id} has no weights: they were deleted, or `keep_weights` was false. "

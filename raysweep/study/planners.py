@@ -14,6 +14,7 @@ from raysweep.scoring import Counts
 from raysweep.study.arms import Values
 from raysweep.study.planning import Plan
 from raysweep.study.problems import describe
+from raysweep.study.ranges import holds
 from raysweep.study.search import Search
 from raysweep.study.trial import Trial
 
@@ -148,9 +149,15 @@ class _Tuner:
                     f"{where} suggests {sample}, but the keys to tune are {', '.join(search.arm.ranges)}."
                 )
         try:
-            return [search.with_sample(search.probes, sample) for sample in wave]
+            runs = [search.with_sample(search.probes, sample) for sample in wave]
         except ValidationError as error:
             raise RaysweepError(f"{where} suggests a setting that cannot run. {describe(error)}") from None
+        for key, given in search.arm.ranges.items():
+            for value in (sample[key] for sample in wave if not holds(given, sample[key])):
+                raise RaysweepError(
+                    f"{where} suggests {key} = {value!r}, outside {given}. Give it no space of its own."
+                )
+        return runs
 
 
 def _merit(runs: Iterable[Trial], devs: Mapping[str, Dev]) -> float | None:

@@ -1,5 +1,7 @@
 """A range is a setting that is tuned: `{loguniform: [low, high]}` and its kin, under Tune's names."""
 
+import json
+import math
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
@@ -67,6 +69,14 @@ def outcomes(setting: Any) -> Sequence[Any]:
         return [setting]
     ((kind, values),) = setting.items()
     return range(*values) if kind == "randint" else values
+
+
+def holds(given: Range, value: Any) -> bool:
+    """Searchers round on the log scale, some reach randint's upper end, and some make a list a tuple."""
+    ((kind, values),) = given.items()
+    if kind == "choice":
+        return json.loads(json.dumps(value)) in values
+    return isinstance(value, int | float) and math.isclose(value, min(max(value, values[0]), values[1]))
 
 
 def upper_end(given: Range) -> Any:

@@ -1,5 +1,6 @@
 """Reads a search space from a file or a mapping, and applies `--set`."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -102,6 +103,10 @@ def _from_python(value: Any, path: tuple[str, ...] = ()) -> Any:
         except ValueError as error:
             raise RaysweepError(f"{'.'.join(path)}: {error}.") from None
     if isinstance(value, Mapping) and list(value) == ["grid_search"]:
+        if re.match(r"(arms\.[^.]+\.)?(model|train)\.[^.]+\.", key := ".".join(path)):
+            raise RaysweepError(
+                f"{key}: a grid must be the whole value of a key directly under model or train."
+            )
         value = value["grid_search"]
     if isinstance(value, Mapping):
         return {key: _from_python(item, (*path, str(key))) for key, item in value.items()}

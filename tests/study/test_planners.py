@@ -245,6 +245,7 @@ def test_a_searcher_may_ask_to_wait(store):
     [
         ({"rate": 1}, "the keys to tune are lr"),
         ({"lr": -1}, "cannot run. lr: should be greater"),
+        ({"lr": 0.5}, "lr = 0.5, outside"),
         (Searcher.FINISHED, "suggests nothing"),
     ],
 )

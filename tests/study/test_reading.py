@@ -206,6 +206,8 @@ def test_tunes_samplers_are_ranges_and_never_grids():
             read_space({key: tune.choice([1, 2])})
     with pytest.raises(RaysweepError, match=r"train\.lr: of Tune's samplers, only"):
         read_space({"train": {"lr": tune.quniform(0.1, 0.5, 0.1)}})
+    with pytest.raises(RaysweepError, match=r"model\.x\.a: a grid must be the whole value"):
+        read_space({"trainer": "mine.py:Mine", "model": {"x": {"a": tune.grid_search([1, 2])}}})
 
 
 def test_set_on_an_alias_changes_one_arm(read):
