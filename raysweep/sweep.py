@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 from raysweep import __version__
 from raysweep.environment import environment
 from raysweep.errors import RaysweepError
-from raysweep.store import Store
+from raysweep.store import Store, StoreError
 from raysweep.store.changes import plan_changes
+from raysweep.store.marker import PLAN
 from raysweep.study.planning import Plan, plan
 from raysweep.study.reading import Overrides, SpaceSource
 from raysweep.tuning.backlog import Backlog
@@ -36,6 +37,8 @@ _REPORT_MODULES = (
     "raysweep.analysis.report.figures",
     "scipy.stats",
 )
+# Ray, Tune, the environment and the log belong to the whole process, so its threads' runs take turns.
+_one_at_a_time = threading.RLock()
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,7 +99,7 @@ def run(
         checkpoint_seconds=checkpoint_seconds,
         wait=wait,
         tensorboard=tensorboard,
-        callbacks=callbacks,
+        callbacks=tuple(callbacks),
         search_alg=search_alg,
         quiet=quiet,
     )
@@ -111,16 +114,25 @@ def run_plan(sweep_plan: Plan, output: str | Path | None, options: Options, bega
     """`began` is the `time.time()` that the timing counts from."""
     store = Store(Path("outputs", sweep_plan.name) if output is None else output)
     signals, display = Signals(), Display(options.quiet)
-    with signals.caught(), store.lock() as token, run_log(store, began):
+    with _one_at_a_time, signals.caught(), store.lock() as token, run_log(store, began):
         log.info("raysweep %s has planned %s.", __version__, sweep_plan.name)
         with display:
             for notice in (*sweep_plan.notices, *plan_changes(store, sweep_plan)):
                 display.say(f"Note: {notice}")
-            store.write_plan(sweep_plan)
-            backlog = Backlog(start_planner(sweep_plan, store, options.search_alg), store, display.say)
-            planned, done = backlog.planned, len(backlog.done)
-            display.say(f"{store}: {planned:,} trials, {done:,} done, {planned - done:,} to run.")
-            stats = _train(backlog, token, options, display, signals) if backlog else []
+            backlog, earlier = None, store.read_file(PLAN)
+            try:
+                store.write_plan(sweep_plan)
+                backlog = Backlog(start_planner(sweep_plan, store, options.search_alg), store, display.say)
+                planned, done = backlog.planned, len(backlog.done)
+                display.say(f"{store}: {planned:,} trials, {done:,} done, {planned - done:,} to run.")
+                stats = _train(backlog, token, options, display, signals) if backlog else []
+            except RaysweepError:
+                if earlier and (
+                    backlog is None or not backlog.begun
+                ):  # a refused run leaves the table as it was
+                    with suppress(StoreError):
+                        store.write_file(PLAN, earlier)
+                raise
 
         from raysweep.store.table import write_results
 

@@ -65,6 +65,11 @@ class Backlog:
         """With the trials that a search has yet to decide."""
         return len(self.planner.plan.expected)
 
+    @property
+    def begun(self) -> bool:
+        """Whether this run has trained anything."""
+        return any(setbacks.furthest_step for setbacks in self._setbacks.values())
+
     def setbacks(self, trial: Trial) -> Setbacks:
         return self._setbacks.setdefault(trial.id, Setbacks())
 

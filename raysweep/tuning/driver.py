@@ -66,6 +66,11 @@ class Driver:
             else:
                 if not ray.is_initialized():
                     stack.enter_context(joined_ray(self._options.address or "auto", self._signals))
+                elif self._options.address:
+                    head = ray.get_runtime_context().gcs_address
+                    self._display.say(
+                        f"`address` is not used: the run is in your own Ray session, at {head}."
+                    )
                 yield partial(check_room, folder.parent)
 
     def _take_turn(self, folder: Path, check: Callable[[], None]) -> None:

@@ -48,9 +48,9 @@ def load_callback(name: str) -> Any:
     """Make an instance of `MODULE:NAME`."""
     try:
         return pkgutil.resolve_name(name)()
-    except (ImportError, AttributeError, ValueError, TypeError) as error:
+    except (Exception, SystemExit) as error:  # it runs the user's code
         raise RaysweepError(
-            f"Cannot make the callback {name}: {error}. Give MODULE:NAME of a ray.tune.Callback that takes "
+            f"Cannot make the callback {name}: {error!r}. Give MODULE:NAME of a ray.tune.Callback that takes "
             "no arguments, in a module that is installed or on PYTHONPATH."
         ) from error
 

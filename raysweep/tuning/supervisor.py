@@ -66,7 +66,7 @@ class Supervisor:
         """An exception stops the run in order. Raised through Tune, it would pass for one of Tune's own."""
         try:
             yield
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if self.error is None and isinstance(error, RaysweepError):
                 self.error = error
             elif self.error is None:

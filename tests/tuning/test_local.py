@@ -1,5 +1,6 @@
 """`raysweep.run` on a private Ray with logical GPUs, and an engine that only sleeps."""
 
+import re
 import subprocess
 import tempfile
 from collections import Counter
@@ -121,14 +122,15 @@ def test_an_engine_that_cannot_start_stops_the_run_and_leaves_its_traceback(run,
     assert 'raise ImportError("no kernel image")' in (tmp_path / "sweep" / "run.log").read_text()
 
 
-def test_a_callback_that_raises_stops_the_run_in_order(run, tmp_path):
+@pytest.mark.parametrize("error", [KeyError("loss"), SystemExit(0)], ids=repr)
+def test_a_callback_that_raises_stops_the_run_in_order(run, tmp_path, error):
     class Faulty(tune.Callback):
         def on_trial_result(self, result, **info):
             if result["state"] == "running":
-                raise KeyError("loss")
+                raise error
 
     engine = Sleep(tmp_path / "diary", 100)
-    with pytest.raises(RaysweepError, match=r"on_trial_result raised KeyError\('loss'\)"):
+    with pytest.raises(RaysweepError, match=re.escape(f"on_trial_result raised {error!r}")):
         run(seeds(1), engine, callbacks=[Faulty()])
     assert [event["event"] for event in engine.events()] == ["start", "drop"]
 

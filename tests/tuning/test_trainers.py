@@ -2,6 +2,10 @@
 
 import os
 import signal
+import subprocess
+import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from ray import tune
@@ -65,6 +69,54 @@ def test_a_trainer_that_raises_or_dies_is_recorded_and_spares_the_rest(tmp_path,
     assert 'raise ValueError("the tensors do not match")' in store.read_file("run.log").decode()
     assert len(store.finished()) == 1
     assert capfd.readouterr() == ("", "")
+
+
+PICKLING = """
+import pickle
+from utils import {helper} as answer
+
+class Mine:
+    def __init__(self, *arguments): self.answer = answer
+    def train(self, steps): pass
+    def predict(self, sentences, language): return [[self.answer] * len(words) for words in sentences]
+    def save(self, folder): (folder / "self.pkl").write_bytes(pickle.dumps(self))
+    def load(self, folder): pass
+"""
+
+
+def test_each_trainer_imports_the_modules_beside_it_and_pickles_under_its_own_name(tmp_path, monkeypatch):
+    (tmp_path / "utils.py").write_text("a = b = 'from the working folder'")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "utils.py").write_text(f"{name} = 'beside {name}'")
+        (tmp_path / name / "pickling.py").write_text(PICKLING.format(helper=name))
+    arms = {name: {"trainer": f"{name}/pickling.py:Mine", "train": {"max_steps": 1}} for name in "ab"}
+    results = raysweep.run({**ONE_TRIAL, "arms": arms}, output="sweep").results
+    for name, trial in zip(results.arm, results.trial, strict=True):
+        (weights,) = tmp_path.glob(f"sweep/weights/{trial}-*.zip")
+        state = zipfile.ZipFile(weights).read("self.pkl")
+        script = "import pickle, sys; print(pickle.load(sys.stdin.buffer).answer)"
+        said = subprocess.check_output([sys.executable, "-c", script], input=state, cwd=name)
+        assert said.decode() == f"beside {name}\n"
+
+
+def test_threads_take_turns_and_a_refused_run_leaves_the_table(tmp_path):
+    space, recorder = {**ONE_TRIAL, "trainer": "lookup"}, Recorder()
+
+    def run(name):
+        return raysweep.run(space, output=tmp_path / name, callbacks=iter([recorder]))
+
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(run, "ab")
+    assert first.results.equals(second.results) and len(recorder.results) == 2
+
+    with pytest.raises(RaysweepError, match="no usable GPU"):
+        raysweep.run({**space, "budget": 100}, output=first.output, device="cuda")
+    with pytest.raises(RaysweepError, match="nothing to search"):
+        raysweep.run({**space, "budget": 100}, output=first.output, search_alg=list)
+    assert raysweep.load_results(first.output).equals(first.results)
 
 
 def test_ctrl_c_checkpoints_a_trainer_and_it_goes_on_to_the_same_result(tmp_path):
