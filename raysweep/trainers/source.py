@@ -4,8 +4,6 @@ import hashlib
 import importlib
 import inspect
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib.abc import SourceLoader
 from importlib.util import module_from_spec, spec_from_loader
@@ -15,6 +13,7 @@ from typing import Self
 
 from raysweep.errors import RaysweepError
 from raysweep.paths import expand_home
+from raysweep.trainers.neighbours import imported_files, importing_from
 from raysweep.trainers.protocol import METHODS, Trainer, TrainerError, blamed_on
 
 _importing: set[str] = set()  # the digests of trainers' files that are being run now
@@ -24,8 +23,9 @@ _importing: set[str] = set()  # the digests of trainers' files that are being ru
 class TrainerSource:
     name: str  # of the class
     origin: str  # the path of a file, or the name of a module that every node has
-    digest: str = ""  # of the source file
+    digest: str = ""  # of the source file, and of the modules beside it that it imports
     code: bytes | None = field(default=None, repr=False)  # a file's
+    neighbours: dict[str, bytes] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def find(cls, spec: str, relative_to: Path) -> Self:
@@ -46,21 +46,30 @@ class TrainerSource:
         if not path.is_file():
             raise RaysweepError(f"trainer: there is no file {path}.")
         code = path.read_bytes()
-        source = cls(name, str(path), _digest(code), code)
+        neighbours = imported_files(path, code)
+        whole = [code, *(file.encode() + b"\0" + text for file, text in sorted(neighbours.items()))]
+        source = cls(name, str(path), _digest(b"\0".join(whole)), code, neighbours)
         if source.digest in _importing:
             raise RaysweepError('the file starts a sweep. Put that under `if __name__ == "__main__":`')
-        with _importing_from(path.parent):
+        with importing_from(path.parent):
             source._class()
         return source
 
     def install(self, scratch: Path) -> None:
-        """In a process that serves this trainer alone: imports find the modules beside its file first.
+        """In a process that serves this trainer alone: imports find the planned code first.
 
-        A copy of the planned code is for the processes that it spawns, such as a DataLoader's.
+        The file's copy is for the processes that it spawns, such as a DataLoader's. Its neighbours stay where
+        they are, beside any files that they read, unless they were edited or this node lacks them.
         """
-        if self.code is not None:
-            (scratch / f"{self._module}.py").write_bytes(self.code)
-            sys.path[:0] = str(scratch), str(Path(self.origin).parent)
+        if self.code is None:
+            return
+        path, copies = Path(self.origin), {f"{self._module}.py": self.code}
+        if imported_files(path, self.code) != self.neighbours:
+            copies |= self.neighbours
+        for name, code in copies.items():
+            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / name).write_bytes(code)
+        sys.path[:0] = str(scratch), str(path.parent)
 
     def load(self) -> type[Trainer]:
         kind = self._class()
@@ -119,28 +128,6 @@ class _Loader(SourceLoader):
 
     def get_data(self, path: str) -> bytes:
         return self.code
-
-
-@contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
-    """Then forgets what came from there: the next trainer may have a `utils.py` of its own."""
-    before = set(sys.modules)
-    sys.path.insert(0, str(folder))
-    try:
-        yield
-    finally:
-        new = set(sys.modules) - before
-        own = {name for name in new if "." not in name and _lies_in(folder, sys.modules[name])}
-        sys.path.remove(str(folder))
-        for name in new:
-            if name.partition(".")[0] in own:
-                del sys.modules[name]
-
-
-def _lies_in(folder: Path, module: ModuleType) -> bool:
-    spec = getattr(module, "__spec__", None)
-    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
-    return any(Path(place).parent == folder for place in places)
 
 
 def _file_digest(kind: type) -> str:

@@ -2,6 +2,8 @@
 
 import io
 import pickle
+import subprocess
+import sys
 import zipfile
 from collections import Counter
 from dataclasses import astuple
@@ -197,6 +199,31 @@ def test_the_digest_follows_the_source(tmp_path):
     assert source_of(tmp_path).digest == source_of(tmp_path).digest
     assert source_of(tmp_path).digest != source_of(tmp_path, f"{SCRIPTED}# more").digest
     assert TrainerSource.find("raysweep.trainers.lookup:Lookup", tmp_path).load().__name__ == "Lookup"
+
+
+def test_the_modules_that_it_imports_from_its_folder_count_in_the_digest_and_travel(tmp_path):
+    files = {
+        "helpers.py": "import os, mine, raysweep; from nets.small import Net",
+        "nets/__init__.py": "",
+        "nets/small.py": "from . import layers; Net = 1",
+        "nets/layers.py": "def later():\n    from .deep.last import x",
+        "nets/deep/last.py": "x = 1",
+    }
+    for name, text in {**files, "unused.py": "", "raysweep/__init__.py": ""}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    sources = [source_of(tmp_path, f"import helpers{SCRIPTED}")]
+    for name in ["unused.py", "raysweep/__init__.py", *files]:
+        (tmp_path / name).write_text(files.get(name, "") + "\n# edited")
+        sources.append(source_of(tmp_path, f"import helpers{SCRIPTED}"))
+    assert sources[0] == sources[2] and len(set(sources)) == 1 + len(files)
+
+    (tmp_path / "helpers.py").unlink()  # as on a node that lacks it
+    (scratch := tmp_path / "scratch").mkdir()
+    script = "import pickle, sys; source, scratch = pickle.load(sys.stdin.buffer); source.install(scratch)"
+    script += "; source.load(); import nets.deep.last as last; print(open(last.__file__).read(), end='')"
+    said = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps((sources[0], scratch)))
+    assert said == b"x = 1"
 
 
 def test_a_budget_takes_sentences_up_to_the_share_and_samples_nest():
