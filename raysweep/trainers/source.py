@@ -5,7 +5,7 @@ import importlib
 import inspect
 import sys
 from dataclasses import dataclass, field, replace
-from importlib.abc import SourceLoader
+from functools import cache
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
@@ -13,7 +13,7 @@ from typing import Self
 
 from raysweep.errors import RaysweepError
 from raysweep.paths import expand_home
-from raysweep.trainers.neighbours import imported_files, importing_from
+from raysweep.trainers.neighbours import PlannedFinder, PlannedLoader, imported_files, importing_from
 from raysweep.trainers.protocol import METHODS, Trainer, TrainerError, blamed_on
 
 _importing: set[str] = set()  # the digests of trainers' files that are being run now
@@ -41,14 +41,13 @@ class TrainerSource:
             )
         if not origin.endswith(".py"):
             source = cls(name, origin)
-            return replace(source, digest=_file_digest(source._class()))
-        path = (relative_to / expand_home(origin)).absolute()
+            return replace(source, digest=_installed_digest(source._class()))
+        path = (relative_to / expand_home(origin)).resolve()
         if not path.is_file():
             raise RaysweepError(f"trainer: there is no file {path}.")
         code = path.read_bytes()
-        neighbours = imported_files(path, code)
-        whole = [code, *(file.encode() + b"\0" + text for file, text in sorted(neighbours.items()))]
-        source = cls(name, str(path), _digest(b"\0".join(whole)), code, neighbours)
+        neighbours = imported_files(path, code, path.parent)
+        source = cls(name, str(path), _digest(code, neighbours), code, neighbours)
         if source.digest in _importing:
             raise RaysweepError('the file starts a sweep. Put that under `if __name__ == "__main__":`')
         with importing_from(path.parent):
@@ -58,22 +57,23 @@ class TrainerSource:
     def install(self, scratch: Path) -> None:
         """In a process that serves this trainer alone: imports find the planned code first.
 
-        The file's copy is for the processes that it spawns, such as a DataLoader's. Its neighbours stay where
-        they are, beside any files that they read, unless they were edited or this node lacks them.
+        The copies are for the processes that it spawns, such as a DataLoader's. Those take the neighbours
+        where they are, beside any files that they read, unless they were edited or this node lacks them.
         """
         if self.code is None:
             return
         path, copies = Path(self.origin), {f"{self._module}.py": self.code}
-        if imported_files(path, self.code) != self.neighbours:
+        if imported_files(path, self.code, path.parent) != self.neighbours:
             copies |= self.neighbours
         for name, code in copies.items():
             (scratch / name).parent.mkdir(parents=True, exist_ok=True)
             (scratch / name).write_bytes(code)
         sys.path[:0] = str(scratch), str(path.parent)
+        sys.meta_path.insert(0, PlannedFinder(path.parent, self.neighbours))
 
     def load(self) -> type[Trainer]:
         kind = self._class()
-        if self.code is None and _file_digest(kind) != self.digest:
+        if self.code is None and _installed_digest(kind) != self.digest:
             raise TrainerError(f"{self.origin} on this node differs from the driver's; install the same")
         return kind
 
@@ -87,27 +87,26 @@ class TrainerSource:
             raise TrainerError(f"trainer: {self.name} lacks {', '.join(lacking)}. See docs/trainers.md.")
         return kind
 
-    @property
-    def _loader(self) -> "_Loader":
-        return _Loader(self.origin, self.code or b"")
+    def _loader(self, module: str) -> PlannedLoader:
+        return PlannedLoader(module, self.origin, self.code or b"")
 
     @property
     def _module(self) -> str:
         """The file's own name where that is free, so that the user's programs can load what it pickles."""
         name = Path(self.origin).stem
-        free = name not in sys.modules or sys.modules[name].__loader__ == self._loader
+        free = name not in sys.modules or sys.modules[name].__loader__ == self._loader(name)
         return name if free and "." not in name else f"raysweep_trainer_{self.digest}"
 
     def _run(self) -> ModuleType:
         """Once in a process. The module is registered, so that its classes can be pickled."""
         name = self._module
         if name not in sys.modules:
-            spec = spec_from_loader(name, self._loader)
+            spec = spec_from_loader(name, loader := self._loader(name))
             assert spec
             sys.modules[name] = module_from_spec(spec)
             _importing.add(self.digest)
             try:
-                self._loader.exec_module(sys.modules[name])
+                loader.exec_module(sys.modules[name])
             except BaseException:
                 del sys.modules[name]
                 raise
@@ -116,27 +115,20 @@ class TrainerSource:
         return sys.modules[name]
 
 
-@dataclass(frozen=True)
-class _Loader(SourceLoader):
-    """Serves the code as it was planned, to the import and to tracebacks on nodes that lack the file."""
-
-    path: str
-    code: bytes = field(repr=False)
-
-    def get_filename(self, fullname: str) -> str:
-        return self.path
-
-    def get_data(self, path: str) -> bytes:
-        return self.code
-
-
-def _file_digest(kind: type) -> str:
+@cache
+def _installed_digest(kind: type) -> str:
+    """Of its module, and of those of the same package that this imports."""
     try:
-        return _digest(Path(inspect.getfile(kind)).read_bytes())
+        path = Path(inspect.getfile(kind))
+        code = path.read_bytes()
     except (TypeError, OSError):
         raise TrainerError(f"trainer: {kind.__name__} has no source file. Put it in a .py file.") from None
+    package, *inner = kind.__module__.split(".")
+    root = path.parents[len(inner) + (path.stem == "__init__")]
+    return _digest(code, imported_files(path, code, root, package))
 
 
-def _digest(code: bytes) -> str:
+def _digest(code: bytes, neighbours: dict[str, bytes]) -> str:
     """A checkout on Windows has the same."""
-    return hashlib.sha256(code.replace(b"\r\n", b"\n")).hexdigest()[:32]
+    whole = b"\0".join([code, *(file.encode() + b"\0" + text for file, text in sorted(neighbours.items()))])
+    return hashlib.sha256(whole.replace(b"\r\n", b"\n")).hexdigest()[:32]

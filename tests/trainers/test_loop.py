@@ -203,8 +203,9 @@ def test_the_digest_follows_the_source(tmp_path):
 
 def test_the_modules_that_it_imports_from_its_folder_count_in_the_digest_and_travel(tmp_path):
     files = {
-        "helpers.py": "import os, mine, raysweep; from nets.small import Net",
-        "nets/__init__.py": "",
+        "helpers.py": "import os, mine, raysweep; from nets import *; from nets.small import Net",
+        "nets/__init__.py": "__all__ = ['starred']",
+        "nets/starred.py": "",
         "nets/small.py": "from . import layers; Net = 1",
         "nets/layers.py": "def later():\n    from .deep.last import x",
         "nets/deep/last.py": "x = 1",
@@ -221,9 +222,24 @@ def test_the_modules_that_it_imports_from_its_folder_count_in_the_digest_and_tra
     (tmp_path / "helpers.py").unlink()  # as on a node that lacks it
     (scratch := tmp_path / "scratch").mkdir()
     script = "import pickle, sys; source, scratch = pickle.load(sys.stdin.buffer); source.install(scratch)"
-    script += "; source.load(); import nets.deep.last as last; print(open(last.__file__).read(), end='')"
+    script += "; source.load(); (scratch / 'nets/deep/last.py').write_text('x = 2')"
+    script += "; import nets.deep.last as last; print(last.x, last.__file__, end='')"
     said = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps((sources[0], scratch)))
-    assert said == b"x = 1"
+    assert said.decode() == f"1 {tmp_path}/nets/deep/last.py"
+
+
+def test_an_installed_trainers_digest_follows_its_own_package(tmp_path):
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/mine.py").write_text(f"import library; from . import utils{SCRIPTED}")
+    script = (
+        "from raysweep.trainers.source import *; print(TrainerSource.find('own.mine:Scripted', None).digest)"
+    )
+    digests = []
+    for library, utils in [("", ""), ("# later", ""), ("", "# later")]:
+        (tmp_path / "library.py").write_text(library)
+        (tmp_path / "own/utils.py").write_text(utils)
+        digests.append(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
+    assert digests[0] == digests[1] != digests[2]
 
 
 def test_a_budget_takes_sentences_up_to_the_share_and_samples_nest():
