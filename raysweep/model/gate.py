@@ -3,14 +3,17 @@
 Shapes: C candidates (a word's lie side by side), F features, H hidden units.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 Array = NDArray[np.float64]
 
-_HIDDEN = 24
+_HIDDEN = 24  # of each fit
+_FITS = 4  # from different starts. One fit alone is at the mercy of its start, and of rounding
 _PENALTY = 15.0  # on the squared weights
 _ITERATIONS = 80
 
@@ -51,12 +54,26 @@ class Gate:
             penalty = _PENALTY / 2 * flat @ flat
             return penalty - log_chance_C[right_C].sum(), gradient.ravel() + _PENALTY * flat
 
-        start = np.random.default_rng(0).normal(0, 0.15, shape).ravel()
-        fitted = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})
-        layers = fitted.x.reshape(shape)
+        def fit_from(seed: int) -> Array:
+            start = np.random.default_rng(seed).normal(0, 0.15, shape).ravel()
+            fitted = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})
+            return fitted.x.reshape(shape)
+
+        # BLAS's own threads would make the rounding, and so the gate, depend on the number of cores.
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(_FITS) as pool:
+            layers = _averaged(list(pool.map(fit_from, range(_FITS))))
         layers[1:-1] *= scale_F[:, None]
         layers[0] -= centre_F @ layers[1:-1]
         return cls(layers)
+
+
+def _averaged(fits: list[Array]) -> Array:
+    """The layers of one gate that gives the mean of these gates' scores."""
+    linear = np.mean([layers[:, 0] * layers[-1, 0] for layers in fits], axis=0)
+    linear[-1] = 1
+    hidden = np.hstack([layers[:, 1:] for layers in fits])
+    hidden[-1] /= len(fits)
+    return np.column_stack([linear, hidden])
 
 
 def _units(features_CF: NDArray[np.floating], layers: NDArray[np.floating]) -> Array:

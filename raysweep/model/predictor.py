@@ -29,7 +29,7 @@ class Predictor:
             self.language = self.find_language(language)
         self._decoder = Decoder(folder.read_weights(), self.settings.trial.model, vocabulary)
         guard = None if model_only else folder.read_guard()
-        self._guard = guard and Guard(guard, self._decoder)
+        self._guard = Guard(guard, self._decoder) if guard else None
         self._spelled = {code: Memo[str]() for code in self.languages}
 
     def words(self, words: Iterable[str], language: str | None = None) -> list[str]:

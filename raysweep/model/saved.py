@@ -96,6 +96,8 @@ class ModelFolder:
 
     def write(self, saved: SavedModel, weights: bytes, guard: bytes | None, card: str) -> None:
         """A card that is there stays, as its owner may have edited it."""
+        if self._files.read(SETTINGS) and self.settings.guard_sha256 != saved.guard_sha256:
+            raise RaysweepError(f"{self.name} holds this trial with another guard. Choose a new folder.")
         self._files.write(SETTINGS, saved.model_dump_json(indent=2).encode())
         self._files.write(WEIGHTS, weights)
         if guard:

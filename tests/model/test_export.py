@@ -140,6 +140,13 @@ def test_an_export_can_be_repeated_but_overwrites_nothing_else(store, tmp_path):
         with pytest.raises(RaysweepError, match="already holds other files"):
             export(store.location, language="no", to=folder)
     assert card.read_text() == "my notes"
+    settings = tmp_path / "model/settings.json"
+    put(
+        settings,
+        json.dumps(json.loads(settings.read_text()) | {"guard_sha256": "as another processor fits it"}),
+    )
+    with pytest.raises(RaysweepError, match="with another guard"):  # which the card would not describe
+        export(store.location, language="en", to=tmp_path / "model")
 
 
 @pytest.mark.parametrize(

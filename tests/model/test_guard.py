@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from raysweep.data.corpus import Language, Split
 from raysweep.model.decoding import Proposals
@@ -108,3 +109,15 @@ def test_a_gate_finds_the_chances_that_made_its_examples():
     gate = Gate.fit(features, np.column_stack([~second, second]).ravel(), np.full(4000, 2))
     low, high, unheard_of = gate.scores(np.array([[3.5, 1], [6.5, 1], [6.5, 99]]))
     assert high - low == pytest.approx(1, abs=0.2) and unheard_of == pytest.approx(high)
+
+
+def test_a_gate_is_the_same_on_any_number_of_threads():
+    features = np.random.default_rng(0).normal(size=(4000, 80))
+    second = features[1::2, 0] * features[1::2, 1] > 0
+    fits = []
+    for threads in (1, 2):
+        with threadpool_limits(threads, "blas"):
+            fits.append(
+                Gate.fit(features, np.column_stack([~second, second]).ravel(), np.full(2000, 2)).layers
+            )
+    assert np.array_equal(*fits)
