@@ -1,6 +1,7 @@
 """The command line: parses, calls and prints. Commands import what is heavy only when they run."""
 
 import io
+import signal
 import sys
 from typing import Annotated
 
@@ -41,6 +42,7 @@ def _options(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # users' words and paths may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # which removes partial files
     try:
         app(prog_name="raysweep")
     except (RaysweepError, OSError) as error:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from raysweep.errors import RaysweepError
 from raysweep.model.predictor import Predictor
-from raysweep.model.running_text import SPACES, Chunk, is_plain, split_chunk
+from raysweep.model.running_text import SPACES, Chunk, is_number, is_plain, split_chunk
 
 _LEAST_NUMBER_EDITS = 5
+_LONGEST_UNIT = 3  # letters of a word after a number, as in 5 pm and 20 kr
 
 
 class Normalizer(Predictor):
@@ -50,11 +51,12 @@ class Normalizer(Predictor):
         return self._familiar.issuperset(word) and is_plain(word)
 
     def _reassemble(self, chunks: list[Chunk], predicted: list[str], code: str) -> Iterator[str]:
-        tokens = iter(predicted)
+        tokens, previous = iter(predicted), ""
         for before, word, after in chunks:
             _, new, _ = (part and next(tokens) for part in (before, word, after))
-            edited = new != word and self._is_trusted(word, new, code)
-            yield before + (new.strip(" ") if edited else word) + after
+            is_unit = len(word) <= _LONGEST_UNIT and is_number(previous)
+            edited = new != word and not is_unit and self._is_trusted(word, new, code)
+            yield (previous := before + (new.strip(" ") if edited else word) + after)
 
     def _is_trusted(self, word: str, new: str, code: str) -> bool:
         seen = self._guard.times_seen(word, new, code) if self._guard else 0

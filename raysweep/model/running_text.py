@@ -25,6 +25,8 @@ _AFTER = regex.compile(
 _FACE = r"[xX][-']?(?:[Dd]+|P+|\)+)|B-?\)+|[DCcdq][-']?[:;=]|\([yYnN]\)|\*[oO]\*|\(+[xX]|[oOTQ]-[oOTQ]"
 _EMOTICON = regex.compile(rf"(?V1){_EMOJI}*+(?:{_FACE})[.,!?{_EMOJI}]*+")
 _ADDRESS = regex.compile(r"://|@|^#|\w\.[a-zA-Z]{2}")  # URLs, mentions, mail and hashtags
+_MARK = regex.compile(r"\{\w+\}|<\w+>")  # a placeholder or a tag
+_NUMBER = regex.compile(r"[\p{Ps}\p{Sc}+~-]*+\d[\d.,:/-]*+")
 _HAS_LETTER = regex.compile(rf"(?V1){_LETTER}")
 _LETTERS = regex.compile(rf"(?V1)['’]?{_LETTER}++(?:['’-]{_LETTER}++)*+['’]?")
 
@@ -43,6 +45,11 @@ def is_plain(word: str) -> bool:
     return bool(_LETTERS.fullmatch(word)) and not mixed_case and not _EMOTICON.fullmatch(word)
 
 
+def is_number(chunk: str) -> bool:
+    """As 5, $1,299.95 and 12:30 are, and b4, @user1 and <3 are not."""
+    return chunk[-1:].isdecimal() and bool(_NUMBER.fullmatch(chunk))
+
+
 def split_chunk(chunk: str) -> Chunk:
     return _split_chunk(chunk) if len(chunk) <= _LONGEST_CHUNK else Chunk(chunk, "", "")
 
@@ -54,7 +61,7 @@ def _split_chunk(chunk: str) -> Chunk:
     word = chunk[len(before) : len(chunk) - len(after)]
     # A bare 4 can stand for a word. In <3, 4. and (4) it does not.
     is_word = _HAS_LETTER.search(word) or chunk.isdecimal()
-    if not is_word or _ADDRESS.search(word) or _EMOTICON.fullmatch(chunk):
+    if not is_word or _ADDRESS.search(word) or _EMOTICON.fullmatch(chunk) or _MARK.search(chunk):
         return Chunk(chunk, "", "")
     return Chunk(before, word, after)
 

@@ -9,6 +9,7 @@ import json
 import pickle
 import select
 import shutil
+import signal
 import subprocess
 import sys
 import tracemalloc
@@ -26,6 +27,7 @@ from raysweep.model.decoding import Decoder
 from raysweep.model.streaming import normalize
 from tests.data.command import raysweep
 from tests.data.savers import put, write_arrow
+from tests.tuning.processes import until
 
 MODEL = Path(__file__).parent / "format-1"
 LONG = "u" * 33
@@ -311,3 +313,19 @@ def test_using_a_model_imports_no_torch():
     program = "import sys, raysweep; raysweep.Normalizer(sys.argv[1]).text('u'); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program, MODEL], text=True).split()
     assert "numpy" in modules and "torch" not in modules
+
+
+def test_units_and_placeholders_stay():
+    normalizer = Normalizer(MODEL)
+    for safe in ("5 r", "$1,299.95 r", "12:30 u!", "{u} <r>"):
+        assert normalizer.text(f"u {safe} u") == f"you {safe} you"
+    assert normalizer.text("@x1 u, 5 gonna, (u r)") == f"@x1 you, 5 {normalizer.text('gonna')}, (you are)"
+
+
+def test_a_terminated_command_leaves_no_file(tmp_path):
+    command = [sys.executable, "-m", "raysweep", "normalize", MODEL, "--output", tmp_path / "out.txt"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+        until(lambda: list(tmp_path.iterdir()))
+        process.terminate()
+        assert process.wait() == 128 + signal.SIGTERM
+    assert not list(tmp_path.iterdir())
