@@ -1,5 +1,6 @@
 """`raysweep.run`: train what a plan is missing, then write the results table and the report."""
 
+import shlex
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -156,7 +157,8 @@ def run_plan(sweep_plan: Plan, output: str | Path | None, options: Options, bega
         if missing:
             raise RaysweepError(
                 f"{missing:,} of {planned:,} trials failed. "
-                f"`raysweep status {store}` lists the causes, and the same command tries them again."
+                f"`raysweep status {shlex.quote(str(store))}` lists the causes, "
+                "and the same command tries them again."
             )
     return Outcome(str(store), planned, len(trained), timing, results, summary)
 

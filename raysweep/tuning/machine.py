@@ -40,7 +40,10 @@ def this_machine(device: DeviceChoice, say: Callable[[str], None]) -> Machine:
 
 def _slurm(name: str) -> int:
     """A figure of the SLURM allocation, or 0, which is also SLURM's own word for no limit."""
-    return int(os.environ.get(f"SLURM_{name}") or 0)
+    figure = os.environ.get(f"SLURM_{name}") or "0"
+    if not figure.isdecimal():
+        raise RaysweepError(f"SLURM_{name} is {figure!r}, but SLURM writes a whole number there. Unset it.")
+    return int(figure)
 
 
 def _cgroup_numbers(controller: str, *files: str) -> Iterator[list[int]]:

@@ -53,6 +53,9 @@ def test_a_slurm_allocation_bounds_cores_and_memory(monkeypatch, memory, megabyt
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
     monkeypatch.setenv(f"SLURM_MEM_PER_{memory}", "100")
     assert machine.this_machine("auto", print) == machine.Machine(1, megabytes * 2**20, ("0", "1"))
+    monkeypatch.setenv(f"SLURM_MEM_PER_{memory}", "8G")
+    with pytest.raises(RaysweepError, match=f"SLURM_MEM_PER_{memory} is '8G'"):
+        machine.this_machine("auto", print)
 
 
 VERSION_2 = {
