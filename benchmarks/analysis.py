@@ -56,6 +56,12 @@ for language in range(languages):
         (corpus / f"{split}.{'tsv' if 'task' in space else 'norm'}").write_text("".join(lines))
 write_results(Store(sweep(folder / "sweep", space | {"data": str(folder / "corpus")}, truth=lambda *_: 0.5)))
 """
+CALL = """
+import sys, time, raysweep
+began = time.perf_counter()
+raysweep.analyze(sys.argv[1], output=sys.argv[1] + "/from-python")
+print(f"| the same from Python | | | {time.perf_counter() - began:.1f} | | |", file=sys.stderr)
+"""
 
 
 def python(*arguments: object) -> tuple[float, float, float]:
@@ -92,6 +98,7 @@ def questions(repeats: int) -> None:
                 print_row(
                     f"{name} | {languages} | {trials(sweep):,}", repeats, "-m", "raysweep", "analyze", sweep
                 )
+                python("-c", CALL, sweep)
 
 
 def groups() -> None:
