@@ -128,9 +128,8 @@ def run_plan(sweep_plan: Plan, output: str | Path | None, options: Options, bega
                 display.say(f"{store}: {planned:,} trials, {done:,} done, {planned - done:,} to run.")
                 stats = _train(backlog, token, options, display, signals) if backlog else []
             except RaysweepError:
-                if earlier and (
-                    backlog is None or not backlog.begun
-                ):  # a refused run leaves the table as it was
+                # A refused run leaves the table as it was.
+                if earlier and (backlog is None or not backlog.begun):
                     with suppress(StoreError):
                         store.write_file(PLAN, earlier)
                 raise

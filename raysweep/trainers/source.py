@@ -5,7 +5,6 @@ import importlib
 import inspect
 import sys
 from dataclasses import dataclass, field, replace
-from functools import cache
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
@@ -42,9 +41,10 @@ class TrainerSource:
         if not origin.endswith(".py"):
             source = cls(name, origin)
             return replace(source, digest=_installed_digest(source._class()))
-        path = (relative_to / expand_home(origin)).resolve()
+        path = (relative_to / expand_home(origin)).absolute()
         if not path.is_file():
             raise RaysweepError(f"trainer: there is no file {path}.")
+        path = path.resolve()  # a link's neighbours are those of its target
         code = path.read_bytes()
         neighbours = imported_files(path, code, path.parent)
         source = cls(name, str(path), _digest(code, neighbours), code, neighbours)
@@ -115,7 +115,6 @@ class TrainerSource:
         return sys.modules[name]
 
 
-@cache
 def _installed_digest(kind: type) -> str:
     """Of its module, and of those of the same package that this imports."""
     try:
