@@ -230,12 +230,11 @@ def _count_trials(source: ResultsSource, arms: Sequence[ArmResults]) -> Record:
     done = {*rows["trial"].unique(), *source.tuning_done}
     return {
         "done": len(done),
-        "planned": len(plan.ids) + sum(design.undecided for design in plan.designs.values()),
+        "planned": plan.planned,
         "failed": len(source.failed),
         "tuning": len(source.tuning_done),
         "missing_by_arm": {
-            name: len({trial.id for trial in (*plan.arms[name], *design.tuning)} - done) + design.undecided
-            for name, design in plan.designs.items()
+            name: len(plan.ids_of(name) - done) + design.undecided for name, design in plan.designs.items()
         },
     }
 

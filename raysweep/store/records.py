@@ -163,6 +163,15 @@ class PlanRecord(Frozen):
     def ids(self) -> set[str]:
         return self.design_ids | {trial.id for design in self.designs.values() for trial in design.tuning}
 
+    def ids_of(self, arm: str) -> set[str]:
+        """With its tuning runs."""
+        return {trial.id for trial in (*self.arms[arm], *self.designs[arm].tuning)}
+
+    @property
+    def planned(self) -> int:
+        """Distinct trials, with those that a search has yet to name."""
+        return len(self.ids) + sum(design.undecided for design in self.designs.values())
+
     @property
     def left_out_notice(self) -> str | None:
         return left_out_notice(self.left_out)

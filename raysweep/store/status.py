@@ -27,11 +27,10 @@ def read_status(store: Store) -> Status:
     done = stored & planned if store.folder is None else store.finished(planned)
     failures = {trial_id: failure for trial_id, failure in store.failures().items() if trial_id in planned}
     arms = {}
-    for arm, trials in plan.arms.items():
-        design = plan.designs[arm]
-        ids = {trial.id for trial in (*trials, *design.tuning)}
+    for arm in plan.arms:
+        ids = plan.ids_of(arm)
         arms[arm] = {
-            "planned": len(ids) + design.undecided,
+            "planned": len(ids) + plan.designs[arm].undecided,
             "done": len(ids & done),
             "failed": len(ids & failures.keys()),
         }
@@ -39,7 +38,7 @@ def read_status(store: Store) -> Status:
     running = lease and not lease.abandoned and lease.age < 2 * SILENCE_SECONDS
     return Status(
         name=plan.name,
-        planned=len(planned) + sum(design.undecided for design in plan.designs.values()),
+        planned=plan.planned,
         done=len(done),
         failures=list(failures.values()),
         checkpointed=len(store.ids_in("checkpoints") & planned - done),
