@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from raysweep.collector import collector_paused
 from raysweep.data.corpus import Corpus, Language, Split
 from raysweep.data.folders import SPLITS
 from raysweep.data.formats.columns import ColumnNames
-from raysweep.data.loading import collector_paused, corpus_folder, read_releases
+from raysweep.data.loading import corpus_folder, read_releases
 from raysweep.data.paper import PUBLISHED
 from raysweep.data.sentence import all_pairs
 from raysweep.data.splits import Part, Release, require_training

@@ -1,11 +1,10 @@
 """Frontiers, tests and the report, from results alone."""
 
-import gc
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +17,7 @@ from raysweep.analysis.report.page import PAGE, render
 from raysweep.analysis.report.words import count
 from raysweep.analysis.source import REPORT, open_source
 from raysweep.analysis.summary import summarize
+from raysweep.collector import collector_paused
 from raysweep.errors import RaysweepError
 from raysweep.notices import printable
 from raysweep.store import Store
@@ -46,19 +46,8 @@ class Summary(dict[str, Any]):
         return "\n".join(map(printable, lines))
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A corpus is a million small objects, and scanning them again and again took a fifth of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
+# A corpus is a million small objects, and scanning them again and again took a fifth of the time.
+@collector_paused()
 def analyze(
     sweep: str | Path | pd.DataFrame,
     output: str | Path | None = None,

@@ -1,6 +1,5 @@
 """From a name or a folder to a corpus."""
 
-import gc
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,6 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from raysweep.collector import collector_paused
 from raysweep.data.codes import canonical_code, find_code, plain_spelling, spell_code, without_size
 from raysweep.data.corpus import Corpus
 from raysweep.data.demo import demo_releases
@@ -32,19 +32,7 @@ class Releases(NamedTuple):
     notices: tuple[str, ...] = ()
 
 
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Reading makes millions of objects and no cycle, and searching them for one doubles its time."""
-    was_running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_running:
-            gc.enable()
-
-
-@collector_paused()
+@collector_paused()  # reading makes millions of objects and no cycle: searching them doubles its time
 def load_corpus(
     source: str | Path,
     languages: Sequence[str] | None = None,

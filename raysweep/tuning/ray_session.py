@@ -1,6 +1,5 @@
 """Starts a private Ray on this machine, or joins a cluster, and turns Ray's output to the log."""
 
-import gc
 import io
 import logging
 import os
@@ -21,6 +20,7 @@ import psutil
 import ray
 from ray.exceptions import AuthenticationError
 
+from raysweep.collector import collector_paused
 from raysweep.environment import environment
 from raysweep.errors import RaysweepError
 from raysweep.tuning import orphans, ray_internals
@@ -149,13 +149,9 @@ def _init(address: str, **settings: Any) -> None:
 
 
 def _disconnect() -> None:
-    with ExitStack() as stack:
-        # Tune leaves references in cycles. If a thread collects one during a shutdown, Ray ends the process.
-        if gc.isenabled():
-            gc.disable()
-            stack.callback(gc.enable)
-        with _printing_to_log(lambda: True):  # Ray prints the repeated lines that it held back
-            ray.shutdown()
+    # Tune leaves references in cycles. If a thread collects one during a shutdown, Ray ends the process.
+    with collector_paused(), _printing_to_log(lambda: True):  # Ray prints the repeats that it held back
+        ray.shutdown()
 
 
 class _Diverted:
