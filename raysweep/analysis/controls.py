@@ -152,11 +152,18 @@ def alone_on_less(arm: ArmResults, arms: Sequence[ArmResults], included: Sequenc
 def still_improving(arm: ArmResults) -> Record:
     """The share of runs that the step cap ended with their best dev score in its last eighth."""
     runs = arm.runs.reindex(columns=["k", "best_step", "steps", "step_cap"]).astype(float)
-    runs["step_cap"] = runs["step_cap"].fillna(runs.groupby("k")["steps"].transform("max"))
+    # Some run is always the longest. Only a length that recurs is a sign of a cap.
+    longest, recurring = (
+        runs.groupby("k")["steps"].transform("max"),
+        runs["steps"][runs["steps"].duplicated()],
+    )
+    runs["step_cap"] = runs["step_cap"].fillna(longest.where(longest.isin(recurring), np.inf))
     runs["steps"] = runs["steps"].fillna(runs["step_cap"])
     runs = runs.dropna()
     if runs.empty:
         raise Unavailable("the results have no columns best_step and steps")
+    if np.isinf(runs["step_cap"]).all():
+        raise Unavailable("the results have no column step_cap, and the runs' lengths show no cap")
     if runs["step_cap"].max() <= 1:
         raise Unavailable("the trainer learns in a single pass")
     improving = (runs["steps"] >= runs["step_cap"]) & (

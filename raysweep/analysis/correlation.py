@@ -19,7 +19,7 @@ def correlate(predictor: Mapping[str, float], best_k: Mapping[str, int]) -> Reco
     languages = [language for language in best_k if language in predictor]
     if len(languages) < FEWEST:
         raise Unavailable(
-            f"it needs {FEWEST} languages with this value and several k, and has {len(languages)}"
+            f"it needs {FEWEST} languages with this value and the same range of k, and has {len(languages)}"
         )
     x = np.array([predictor[language] for language in languages], float)
     y = np.array([best_k[language] for language in languages], float)

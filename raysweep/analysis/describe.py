@@ -1,5 +1,6 @@
 """One arm's part of summary.json."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -106,8 +107,7 @@ def describe_together(arm: ArmResults, languages: Mapping[str, Record], facts: L
             "the results have no column train_tokens",
         ),
     }
-    # The only k that a language has is no choice.
-    best_k = {code: each["best_k"] for code, each in languages.items() if len(each["frontier"]) > 1}
+    best_k = comparable_best_k(languages, list(languages))
     record["typology"] = {}
     for predictor, (values, if_none) in predictors.items():
         known = {code: value for code, value in values.items() if value is not None}
@@ -121,6 +121,18 @@ def describe_together(arm: ArmResults, languages: Mapping[str, Record], facts: L
     return record
 
 
+def comparable_best_k(languages: Mapping[str, Record], included: Sequence[str]) -> dict[str, int]:
+    """k* of the languages with the commonest range of k. A missing end would pass for a trait."""
+    ranges = {
+        code: (each["frontier"][0]["k"], each["frontier"][-1]["k"])
+        for code, each in languages.items()
+        if len(each["frontier"]) > 1
+    }
+    counts = Counter(ranges[code] for code in included if code in ranges)
+    usual = max(counts, key=lambda ends: (counts[ends], ends[1] - ends[0]), default=None)
+    return {code: languages[code]["best_k"] for code, ends in ranges.items() if ends == usual}
+
+
 def _gain_from_company(languages: Mapping[str, Record]) -> list[str] | None:
     """Those for which some k beats training alone. Among a dozen languages one often would by chance."""
     p = holm(np.array([language["peak"]["p_beats_alone"] for language in languages.values()]))
@@ -129,8 +141,12 @@ def _gain_from_company(languages: Mapping[str, Record]) -> list[str] | None:
     return [code for code, adjusted in zip(languages, p, strict=True) if adjusted < ALPHA]
 
 
+def point_at(frontier: Sequence[Record], k: int) -> Record | None:
+    return next((point for point in frontier if point["k"] == k), None)
+
+
 def score_at(frontier: Sequence[Record], k: int, metric: str) -> float | None:
-    return next((point[metric] for point in frontier if point["k"] == k), None)
+    return (point_at(frontier, k) or {}).get(metric)
 
 
 def _each_subset(arm: ArmResults) -> list[Record] | None:

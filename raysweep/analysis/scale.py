@@ -25,6 +25,7 @@ _SOUNDS_LIKE_A_COST = re.compile(r"^[a-z]er$|err|loss|perplex|ppl|dist")
 class Scale(Metric):
     fraction: bool = True  # no score is above 1, and only a reduction's is below 0
     reduction: bool = False  # 0 is the score of changing no word, and the errors count against the edits
+    point: float = 0.01  # the difference that people call one point
 
     @classmethod
     def named(cls, name: str, lower_is_better: bool | None = None) -> Self:
@@ -40,7 +41,10 @@ class Scale(Metric):
     def fitted_to(self, scores: ArrayLike) -> Self:
         """Another trainer's scores may be percentages, or have no bounds."""
         values = np.asarray(scores, float)
-        return replace(self, fraction=self.reduction or not ((values < 0) | (values > 1)).any())
+        if self.reduction or not ((values < 0) | (values > 1)).any():
+            return self
+        # Insertions can lift a few error rates above 1, though all are fractions.
+        return replace(self, fraction=False, point=1.0 if np.nanmedian(np.abs(values)) > 1 else 0.01)
 
     @property
     def is_built_in(self) -> bool:
@@ -50,11 +54,6 @@ class Scale(Metric):
     def sign(self) -> int:
         """Times this, higher is better."""
         return -1 if self.lower_is_better else 1
-
-    @property
-    def point(self) -> float:
-        """The difference that people call one point."""
-        return 0.01 if self.fraction else 1.0
 
     def best(self, scores: Floats) -> int:
         """Where the best score is. Ties go to the first: the smaller k, or the smaller subset."""

@@ -112,3 +112,9 @@ def test_the_tuned_figure(tmp_path):
     grid = [invented.table(n=2, seed=lr, arm=f"default,dropout=0.1,lr={lr}", lr=lr) for lr in (1, 2)]
     raysweep.analyze(pd.concat(grid), tmp_path)
     check_figures(tmp_path, "frontier languages groups shapley tuned")
+
+
+def test_a_grid_without_settings_gives_the_name_of_its_choice(tmp_path, no_figures):
+    poor, good = (invented.table(seed=lr, arm=f"g,lr={lr}") for lr in (1, 2))
+    raysweep.analyze(pd.concat([poor, good.eval("dev_err = dev_err + 0.2")]), tmp_path)
+    assert set(pd.read_csv(tmp_path / "tables/grids.csv")["settings"]) == {"g,lr=2"}

@@ -132,3 +132,71 @@ def test_a_summary_shows_briefly():
     arms = [invented.table(slope=0.04 * index, seed=index, arm=f"a{index}") for index in range(9)]
     summary = raysweep.analyze(pd.concat(arms))
     assert summary["findings"][0]["headline"] in repr(summary) and len(repr(summary).splitlines()) == 8
+
+
+def with_curve(curve, **columns):
+    """Six languages whose true ERR at each k is `curve`'s, but for their levels."""
+    table = invented.table(6, slope=0, **columns)
+    shift = np.array(curve)[table["subset"].str.count(r"\+")]
+    return table.assign(test_err=table["test_err"] + shift, dev_err=table["dev_err"] + shift)
+
+
+@pytest.mark.parametrize(
+    ("curve", "claim"),
+    [
+        ([0.2, 0.2, 0.1, 0, -0.1, -0.2], "lowers ERR for these languages."),
+        ([-0.1, 0.3, 0.2, 0.1, 0, 0], "lowers ERR for these languages, but only past a peak."),
+        ([-0.2, -0.1, 0.1, 0.2, 0.3, 0], "raises ERR for these languages, but only up to a peak."),
+    ],
+)
+def test_a_frontier_that_turns_is_said_to(curve, claim):
+    assert raysweep.analyze(with_curve(curve))["findings"][0]["headline"].endswith(claim)
+
+
+def test_a_sure_but_tiny_decline_is_not_called_weak():
+    summary = raysweep.analyze(invented.table(slope=0.1).eval("test_err = test_err / 1000"))
+    assert summary["findings"][0]["headline"] == "Training on more languages changes ERR by less than 0.001."
+
+
+def test_missing_runs_are_no_trait_of_a_language():
+    table = invented.table(12, slope=0.15, ks=[1, 2, 12])
+    distant = ["iden", "tr", "trde", "de"]
+    summary = raysweep.analyze(table[~table["subset"].isin(distant)])
+    arm = summary["arms"]["plain"]
+    assert {code for code, each in arm["languages"].items() if each["best_k"] == 2} == set(distant)
+    assert arm["unavailable"]["isolation"] == "every language has the same k*"
+
+
+def test_an_arm_that_shares_no_k_is_named(tmp_path, no_figures):
+    arms = [invented.table(ks=[4], arm="multi"), invented.table(ks=[1], arm="mono")]
+    text = sentences(raysweep.analyze(pd.concat(arms), tmp_path))
+    assert "No other k was run in arm “multi”" in text
+    assert "In arm “mono”, nothing is compared with the plain arm: it shares no complete k" in text
+    assert not pd.read_csv(tmp_path / "tables/scores.csv").filter(like="mono").size
+
+
+def test_a_flat_arm_is_not_said_to_decline():
+    arms = [invented.table(slope=-0.1), invented.table(slope=0.002, seed=2, arm="flat")]
+    summary = raysweep.analyze(pd.concat(arms))
+    assert summary["arms"]["flat"]["curse"]["low"] < 0 < summary["arms"]["flat"]["curse"]["decline"]
+    assert "“flat” gains less from added languages" in headlines(summary)
+
+
+def test_a_comparison_over_fewer_languages_names_them():
+    for_da = invented.table(slope=0.1, seed=1, arm="for_da").query("subset.str.contains('da')")
+    text = headlines(raysweep.analyze(pd.concat([invented.table(), for_da])))
+    assert "Arm “for_da” (target da), over da only, declines more than “plain”" in text
+
+
+def test_the_comparison_with_the_paper_names_another_arm():
+    arms = [invented.table(12, 1, ks=[1, 12], arm=name) for name in ("growing", "fixed")]
+    assert "\nOver the paper's ten" in headlines(raysweep.analyze(pd.concat(arms)))
+    assert "In arm “growing”, over the paper's" in headlines(raysweep.analyze(pd.concat(arms), arm="fixed"))
+
+
+@pytest.mark.parametrize(("times", "point"), [(1, "0.01"), (100, "1")])
+def test_one_error_rate_above_one_does_not_make_percentages(times, point):
+    table = invented.mirrored(invented.table())
+    table.loc[0, "dev_wer"] = 1.02
+    table[["dev_wer", "test_wer"]] *= times
+    assert f"to come within {point} of the best" in sentences(raysweep.analyze(table))

@@ -158,3 +158,9 @@ def test_the_share_still_improving_at_the_step_cap():
     table = pd.DataFrame(steps, columns=["best_step", "steps"])
     table = table.assign(subset="en", language="en", test_err=0.4, seed=range(4))
     assert raysweep.analyze(table)["arms"]["default"]["still_improving"]["share"] == 0.5
+
+
+def test_runs_that_all_stopped_early_show_no_cap():
+    table = pd.DataFrame({"best_step": [5000, 6000, 7000], "steps": [5500, 6500, 7500], "seed": range(3)})
+    arm = raysweep.analyze(table.assign(subset="en", language="en", test_err=0.4))["arms"]["default"]
+    assert arm["still_improving"] is None and "no column step_cap" in arm["unavailable"]["still_improving"]

@@ -40,6 +40,8 @@ def controls(summary: Record) -> Iterator[Finding]:
         comparison = arm["versus_plain"]
         overall, decline = comparison["overall"], comparison["decline"]
         title = quoted(name) + (f" ({settings(arm['changes'])})" if arm["changes"] else "")
+        if comparison["languages"] != plain_arm(summary)["included"]:
+            title += f", over {words.some(comparison['languages'])} only,"
         level = f"{t.label} at {values_of_k([at['k'] for at in comparison['by_k']])}"
         test, what = (decline, t.decline) if decline else (overall, level)
         difference = _difference(test, comparison, len(compared))
@@ -57,7 +59,9 @@ def controls(summary: Record) -> Iterator[Finding]:
             differing.append((overall["difference"], (f"{headline}.", detail)))
         else:
             verdict = "There are too few runs to test the" if test["p"] is None else "There is no clear"
-            rest.setdefault(f"{verdict} difference in {what}", {})[name] = f"{title}, {difference}"
+            rest.setdefault(f"{verdict} difference in {what}", {})[name] = (
+                f"{title.rstrip(',')}, {difference}"
+            )
 
     differing.sort(key=lambda each: -abs(each[0]))
     yield from (finding for _, finding in differing[:MOST_NAMED])
@@ -83,7 +87,9 @@ def _other_decline(t: Terms, title: str, plain: str, arm: Record, difference: st
     decline = arm["versus_plain"]["decline"]
     ours, theirs, gain = decline["arm"], decline["plain"], decline["gain_at_high_k"]
     milder = decline["difference"] < 0
-    if max(ours["decline"], theirs["decline"]) > 0:
+    # An arm that is flat within its noise does not decline, whatever the sign of that noise.
+    clear = [each for each in (ours, theirs) if above_zero(each) or below_zero(each)]
+    if max(each["decline"] for each in clear or (ours, theirs)) > 0:
         verdict, sign = f"{t.declines} {'less' if milder else 'more'}", 1
     else:
         verdict, sign = f"gains {'more' if milder else 'less'} from added languages", -1

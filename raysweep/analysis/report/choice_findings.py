@@ -73,7 +73,7 @@ def _evidence(summary: Record, advice: Record) -> str:
         contradicts = advice["evidence"] and t.sign * (candidate["test"] - alone["test"]) <= 0
         detail += ", which does not bear the advice out." if contradicts else "."
     if helping := advice["helping"]:
-        detail += f" As a partner, {listing(helping, 'or')} is clearly better than the typical one."
+        detail += f" Clearly better than the typical partner: {listing(helping)}."
     if advice["evidence"] == "likely":
         detail += " More seeds would settle the comparison with training alone."
     return detail
@@ -146,7 +146,7 @@ def _outcome(summary: Record, subject: str, searched: Record, choices: Sequence[
     t, curse = terms(summary), searched["curse"]
     chosen: dict[str, list[int]] = {}
     for choice in choices:
-        chosen.setdefault(words.settings(choice["settings"]) or choice["arm"], []).append(choice["k"])
+        chosen.setdefault(words.choice(choice), []).append(choice["k"])
     detail = "The table has the settings."
     if len(chosen) <= MOST_NAMED:
         detail = f"It has {'; '.join(f'{settings} at {values_of_k(ks)}' for settings, ks in chosen.items())}."

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from raysweep.analysis.describe import score_at
+from raysweep.analysis.describe import point_at, score_at
 from raysweep.analysis.estimate import Record
 from raysweep.analysis.report import words
 from raysweep.analysis.report.formats import Column, Table, interval
@@ -122,7 +122,7 @@ def subsets(summary: Record) -> Table:
 def tuned(summary: Record) -> Table:
     t = terms(summary)
     rows = [
-        [name, choice["k"], *_choice(choice), interval(_point(arm["frontier"], choice["k"]), t.key)]
+        [name, choice["k"], *_choice(choice), interval(point_at(arm["frontier"], choice["k"]), t.key)]
         for name, arm in summary["arms"].items()
         for choice in arm["tuned"] or ()
     ]
@@ -163,8 +163,4 @@ _CHOICE = (Column("settings", "Chosen"), Column("at_edge", "At an edge"))
 
 def _choice(choice: Record) -> list[Any]:
     edges = ", ".join(f"{key} ({end})" for key, end in choice["at_edge"].items())
-    return [words.settings(choice["settings"]), edges or None]
-
-
-def _point(frontier: list[Record], k: int) -> Record | None:
-    return next((point for point in frontier if point["k"] == k), None)
+    return [words.choice(choice), edges or None]

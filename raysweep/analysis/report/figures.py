@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from raysweep.analysis.describe import score_at
+from raysweep.analysis.describe import comparable_best_k, score_at
 from raysweep.analysis.estimate import Record
 from raysweep.analysis.report import cause_figures, choice_figures, drawing, pair_figures, words
 from raysweep.analysis.report.drawing import (
@@ -99,9 +99,9 @@ def _without_wide_band(point: Record) -> Record:
 def _isolation(summary: Record) -> Iterator[Drawn]:
     arm = plain_arm(summary)
     points = {
-        code: (summary["data"][code]["isolation"], language["best_k"])
-        for code, language in arm["languages"].items()
-        if summary["data"][code]["isolation"] is not None and len(language["frontier"]) > 1
+        code: (summary["data"][code]["isolation"], best_k)
+        for code, best_k in comparable_best_k(arm["languages"], arm["included"]).items()
+        if summary["data"][code]["isolation"] is not None
     }
     if len(points) < 3 or len({k for _, k in points.values()}) < 2:
         return

@@ -22,6 +22,7 @@ from raysweep.analysis.report.words import (
 )
 
 FEWEST_TO_GENERALIZE = 8  # languages
+SMALLEST_PRINTED = 0.001
 
 
 def findings(summary: Record) -> list[Record]:
@@ -79,11 +80,17 @@ def _curse(summary: Record) -> Iterator[Finding]:
         return
     detail += ")." if curse["high"] < 0 else f"; one-sided {p_is(curse['p'])})."
     whom = "these languages" if len(arm["included"]) > 1 else arm["included"][0]
-    if words.above_zero(curse):
-        headline = f"Training on more languages {t.worsen}s {t.label} for {whom}."
+    # The contrast is of the two ends. Where the better end is clearly not the best, the curve turns.
+    plausible, ks = arm["peak"]["plausible_k"], curse["low_k"] + curse["high_k"]
+    if max(-curse["low"], curse["high"]) < SMALLEST_PRINTED:
+        headline = f"Training on more languages changes {t.label} by less than {SMALLEST_PRINTED}."
+    elif words.above_zero(curse):
+        turn = f", but only past a {t.peak}" if plausible and ks[0] not in plausible else ""
+        headline = f"Training on more languages {t.worsen}s {t.label} for {whom}{turn}."
         detail += _in_general(arm)
     elif words.below_zero(curse):
-        headline = f"Training on more languages {t.improve}s {t.label} for {whom}."
+        turn = f", but only up to a {t.peak}" if plausible and ks[-1] not in plausible else ""
+        headline = f"Training on more languages {t.improve}s {t.label} for {whom}{turn}."
     elif significant(curse["p"]):
         headline = "There is only weak evidence that more languages hurt."
         detail += " The one-sided test passes, but the interval reaches zero."
@@ -119,9 +126,10 @@ def _peak(summary: Record) -> Iterator[Finding]:
     if peak["drop"] is None:
         (point,) = (point for point in arm["frontier"] if point["k"] == peak["k"])
         spread = "" if point["low"] is None else f" ({limits(point)})"
-        others = (
-            "No other k was run" if words.has_one_k(summary) else "No other k has a result for every language"
-        )
+        others = "No other k has a result for every language"
+        if words.has_one_k(summary):
+            where = f" in arm {words.quoted(summary['plain_arm'])}" * (len(summary["arms"]) > 1)
+            others = f"No other k was run{where}"
         yield (
             f"{capital(mean_score(summary, arm['included']))} is {number(peak[t.key])} at k = {peak['k']}.",
             f"That is from {count(point['runs'], 'run')}{spread}. {others}, so this says nothing on how many "
@@ -141,7 +149,7 @@ def _peak(summary: Record) -> Iterator[Finding]:
     elif len(peak["plausible_k"]) > 1:
         sentences.append(f"The true {t.peak} may be at any of k = {spans(peak['plausible_k'])}.")
     else:
-        sentences.append(f"No other measured k is plausible as the {t.peak}.")
+        sentences.append(f"By one-sided tests, no other k with an average is plausible as the {t.peak}.")
     what = f"mean {t.label}" if len(arm["included"]) > 1 else f"{t.label} of {arm['included'][0]}"
     yield f"The {t.best} measured {what} is {number(peak[t.key])}, at k = {peak['k']}.", " ".join(sentences)
 
@@ -180,7 +188,7 @@ def _best_k(summary: Record) -> Iterator[Finding]:
 def _published(summary: Record) -> Iterator[Finding]:
     if summary["published"] is None:
         return
-    ours, theirs = (summary["published"]["growing"][side] for side in ("ours", "published"))
+    name, ours, theirs = (summary["published"]["growing"][key] for key in ("arm", "ours", "published"))
     # Without k = 1 the peak may not have been run, and the drop would not compare.
     if words.share_of_peak(ours["relative_drop"]) is None or ours["err_alone"] is None:
         return
@@ -188,8 +196,9 @@ def _published(summary: Record) -> Iterator[Finding]:
         f"{number(side['err_peak'])} at k = {side['peak_k']} to {number(side['err_twelve'])}"
         for side in (ours, theirs)
     )
+    opening = "Over" if name == summary["plain_arm"] else f"In arm {words.quoted(name)}, over"
     yield (
-        f"Over the paper's ten languages, ERR drops {percent(ours['relative_drop'])} from its peak to "
+        f"{opening} the paper's ten languages, ERR drops {percent(ours['relative_drop'])} from its peak to "
         f"k = 12; the paper reports {percent(theirs['relative_drop'])}.",
         f"Here it goes from {here}, there from {there}. "
         "Test sets and training details may differ, so compare shapes rather than digits.",

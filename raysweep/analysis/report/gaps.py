@@ -115,6 +115,8 @@ def _scores(arm: Record, summary: Record) -> Iterator[str]:
         yield f"there is no test {t.label} for {some(without, 12)}{why}."
     if missing := arm["missing_scores"]:
         yield f"a language that a run trained on has no test {t.label} in {count(missing, 'case')}."
+    if reason := arm["unavailable"].get("versus_plain"):
+        yield f"nothing is compared with the plain arm: {reason}. If only k differs, make them one arm."
     if arm["listed"] and len(arm["frontier"]) > 1:
         yield "the subsets were listed, not drawn, so what is said of k holds only for those subsets."
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from raysweep.analysis.describe import score_at
+from raysweep.analysis.describe import point_at, score_at
 from raysweep.analysis.estimate import Record
 from raysweep.analysis.published import LARGEST_K
 from raysweep.analysis.report import words
@@ -44,18 +44,17 @@ def frontier(summary: Record, brief: bool = False) -> Table:
 
 def scores(summary: Record) -> Table:
     """Where there is one k, and so no frontier."""
-    arms, lookup, t = words.featured_arms(summary), words.baseline(summary), terms(summary)
-    plain = plain_arm(summary)
+    plain, lookup, t = plain_arm(summary), words.baseline(summary), terms(summary)
     k = plain["frontier"][0]["k"]
+    arms = {name: arm for name, arm in words.featured_arms(summary).items() if point_at(arm["frontier"], k)}
     columns = [*LANGUAGE, *(Column(name, words.arm_label(summary, name), "interval") for name in arms)]
     if lookup:
         columns.append(Column("own_lookup_table", "own table", "score"))
         columns.append(Column("pooled_lookup_table", "pooled table" if k > 1 else "", "score"))
 
     def cells(frontiers: Iterable[Sequence[Record]], table: Record | None) -> list[Any]:
-        points = [next((point for point in points if point["k"] == k), None) for points in frontiers]
         tables = [table["own"], table["frontier"][0][t.key]] if table else []
-        return [*(interval(point, t.key) for point in points), *tables]
+        return [*(interval(point_at(frontier, k), t.key) for frontier in frontiers), *tables]
 
     rows = [
         language_cells(summary, code)

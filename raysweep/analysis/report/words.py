@@ -198,6 +198,11 @@ def settings(values: Record) -> str:
     return ", ".join(phrases)
 
 
+def choice(chosen: Record) -> str:
+    """A table may tell a grid's points by their names alone."""
+    return settings(chosen["settings"]) or chosen["arm"]
+
+
 def setting(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) and value % 1 else str(value)
 
