@@ -1,5 +1,6 @@
 """Language codes. MultiLexNorm's releases name the same sets in two ways; raysweep uses the short one."""
 
+import locale
 import re
 import unicodedata
 from collections.abc import Collection
@@ -42,6 +43,19 @@ def find_code(name: str, codes: Collection[str]) -> str | None:
         return name
     spellings = {canonical_code(code): code for code in codes}
     return spellings.get(canonical_code(name)) or spellings.get(canonical_code(without_size(name)[0]))
+
+
+def common_code(name: str) -> str | None:
+    """The two-letter code of a language that has one, as from fr, fre, pt_BR, slovene or spanish-ps16."""
+    if name in ("in", "my", "run"):  # Indonesian, Burmese and Rundi, but in a path they mean something else
+        return None
+    if len(name) == 3:
+        from iso639 import Lang, is_language
+
+        return (Lang(name).pt1 or None) if is_language(name, ("pt2b", "pt3")) else None
+    name = re.sub(r"^([A-Za-z]{4,})[-_].*", r"\1", name)
+    known = locale.normalize(name)
+    return known.partition("_")[0] if "_" in known and name != known else None
 
 
 def without_size(name: str) -> tuple[str, str | None]:

@@ -46,8 +46,7 @@ def score(
     for truth, guess in _side_by_side(truths, Path(gold), guesses, Path(predictions)):
         if ignore_case or truths.is_lowercased(truth):
             truth, guess = truth.lowercased(), guess.lowercased()
-        language = _language(truth)
-        language = language and spell_code(language, chosen)
+        language = truth.label and spell_code(truth.label, chosen)
         outcomes[language].update(_outcomes(truth, guess, chosen))
         checks[language].add(truth)
     pooled = sum(outcomes.values(), Outcomes())
@@ -77,24 +76,20 @@ def score(
     )
 
 
-def _language(sentence: Sentence) -> str | None:
-    return sentence.language or sentence.named
-
-
 def _side_by_side(
     gold_reader: Reader, gold: Path, prediction_reader: Reader, predictions: Path
 ) -> Iterator[tuple[Sentence, Sentence]]:
     """In order. Where both sides name languages it is the order within each, since a folder has no other."""
     first_truth, truths = _peek(gold_reader.split(gold))
     first_guess, guesses = _peek(prediction_reader.split(predictions))
-    by_language = all(first and _language(first) for first in (first_truth, first_guess))
+    by_language = all(first and first.label for first in (first_truth, first_guess))
     waiting: dict[str, deque[Sentence]] = defaultdict(deque)
 
     def key(sentence: Sentence) -> str:
-        return canonical_code(_language(sentence) or "") if by_language else ""
+        return canonical_code(sentence.label or "") if by_language else ""
 
     def ends_before(path: Path, sentence: Sentence) -> RaysweepError:
-        whose = f", which is in {_language(sentence)}" if by_language else ""
+        whose = f", which is in {sentence.label}" if by_language else ""
         return sentence.location.error(f"{path} ends before this sentence{whose}.")
 
     for truth in truths:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from raysweep.data.codes import SIZES, canonical_code, is_multilexnorm_code, without_size
+from raysweep.data.codes import SIZES, canonical_code, common_code, is_multilexnorm_code, without_size
 from raysweep.data.formats import LFS_POINTER, has_known_format
 from raysweep.errors import RaysweepError
 from raysweep.tasks import Task
@@ -89,12 +89,14 @@ def root_language(root: Path) -> str:
 
 
 def language_of(path: Path, task: Task) -> str | None:
-    """What the path of a file that is given alone says, by the rule for a corpus."""
+    """What the path of a file that is given alone says. Its folder may be any, such as Downloads."""
     path = path.absolute()
     folder = _language_of(path.parent)
     files = _parse(path)
     if files is None or files.name is None:
         return folder
+    if common_code(files.name) and not (folder and (is_multilexnorm_code(folder) or common_code(folder))):
+        return files.name
     names = {other.name for other in map(_parse, path.parent.iterdir()) if other and other.name}
     return _named_language(files.name, folder, len(names) == 1, task)
 

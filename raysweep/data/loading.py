@@ -149,6 +149,11 @@ def _read_folder(root: Path, languages: Sequence[str] | None, finder: ColumnFind
 def _doubts(release: Release, task: Task) -> Iterator[str]:
     if inserted := release.inserted.total():
         yield f"{release.code}: {inserted:,} word(s) of the gold have no raw word and are left out."
+    if task.edits_text and (phrases := _phrases(release)):
+        yield (
+            f"{release.code}: {len(phrases):,} changed word(s) hold a space, such as {phrases[0][:80]!r}. "
+            "Each counts as one word: check for a missing tab, and save whole sentences in JSON Lines."
+        )
     golds = [gold for _, gold in islice(all_pairs(release.gold.get("train", ())), SAMPLE_ROWS)]
     unsplit = [gold for gold in golds if len(gold) > _LONGEST_SYMBOL and len(task.target_symbols(gold)) == 1]
     if 2 * len(unsplit) > len(golds):
@@ -156,6 +161,11 @@ def _doubts(release: Release, task: Task) -> Iterator[str]:
             f"{release.code}: gold such as {unsplit[0][:80]!r} is read as one symbol. Put spaces between its "
             "symbols, or, if the columns are the other way round, pass --columns raw=2,gold=1."
         )
+
+
+def _phrases(release: Release) -> list[str]:
+    pairs = all_pairs(chain.from_iterable(release.gold.values()))
+    return [raw for raw, gold in pairs if " " in raw and raw != gold and raw.strip(" ")]
 
 
 def _by_language(files: SplitFiles, root: Path, finder: ColumnFinder) -> dict[str, list[Sentence]]:

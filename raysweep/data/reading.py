@@ -41,7 +41,7 @@ class Reader:
         return chain.from_iterable(map(self._sentences, found))
 
     def is_lowercased(self, sentence: Sentence) -> bool:
-        return bool(sentence.wnut) and (sentence.language or sentence.named) in self._wnut_languages
+        return bool(sentence.wnut) and sentence.label in self._wnut_languages
 
     def _split_files(self, folder: Path) -> list[SplitFiles]:
         found, notices = find_files(folder, self.finder.task)
@@ -63,7 +63,7 @@ class Reader:
         for files in found:
             if holds_records(files.paths[0]) and files.paths[0].is_file():
                 for sentence in takewhile(lambda sentence: sentence.wnut, self._as_written(files)):
-                    capitals[sentence.language or sentence.named].add(sentence)
+                    capitals[sentence.label].add(sentence)
         self._wnut_languages = {language for language, counted in capitals.items() if counted.is_wnut}
         if self._wnut_languages:
             self._notices.append(lowercasing_notice(path))

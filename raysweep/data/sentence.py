@@ -55,6 +55,11 @@ class Sentence(NamedTuple):
     def words(self) -> list[str]:
         return [raw for raw, _ in self.pairs]
 
+    @property
+    def label(self) -> str | None:
+        """Its language, by its record or else by its path."""
+        return self.language or self.named
+
     def lowercased(self) -> "Sentence":
         return self._replace(pairs=[(raw.lower(), gold.lower()) for raw, gold in self.pairs])
 

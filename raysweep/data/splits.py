@@ -11,6 +11,8 @@ from raysweep.data.folders import SPLITS
 from raysweep.data.sentence import Sentence
 from raysweep.errors import RaysweepError
 
+_LONGEST_SENTENCE = 200  # words
+
 
 @dataclass(frozen=True)
 class Part:
@@ -72,7 +74,9 @@ class Release:
 
     def _shuffled(self, sentences: list[Sentence], at_least: int) -> tuple[list[Sentence], list[int]]:
         """What is held out, and in which order: sentences, or the lines of a word list, which has too few."""
-        if len(sentences) < at_least:
+        lengths = [len(sentence.pairs) for sentence in sentences]
+        # A stray blank line does not make sentences of a list.
+        if len(sentences) < at_least or max(lengths) > max(_LONGEST_SENTENCE, sum(lengths) / 2):
             sentences = [sentence._replace(pairs=[pair]) for sentence in sentences for pair in sentence.pairs]
         if len(sentences) < at_least:
             raise RaysweepError(

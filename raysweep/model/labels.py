@@ -1,15 +1,13 @@
 """Which language each part of an input is in, and what becomes of one that the model lacks."""
 
-import locale
 import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
-from raysweep.data.codes import canonical_code, find_code
+from raysweep.data.codes import canonical_code, common_code, find_code, is_multilexnorm_code, spell_code
 from raysweep.data.folders import language_of
-from raysweep.data.paper import PUBLISHED
 from raysweep.data.sentence import Sentence
 from raysweep.errors import RaysweepError
 from raysweep.model.predictor import Predictor
@@ -20,7 +18,7 @@ class Labeller:
 
     def __init__(self, predictor: Predictor, language: str | None, source: Path | None) -> None:
         self._predictor, self._source = predictor, source
-        self._language = language and (self._trained_code(language) or canonical_code(language))
+        self._language = language and (self._trained_code(language) or spell_code(language, predictor.task))
         self._from_path = lru_cache(maxsize=64)(self._judge)
         self._named_by_paths: set[str] = set()
         self.copied: Counter[str] = Counter()  # words, by their language
@@ -59,12 +57,15 @@ class Labeller:
         return find_code(self._usual_code(name) or name, self._predictor.languages)
 
     def _usual_code(self, name: str) -> str | None:
-        """Of one of the sweep's languages, or of a common one, by any of its names."""
+        """The sweep's or MultiLexNorm's code, by any of a language's names. Another common one keeps its."""
         sweep = self._predictor.settings.vocabulary.languages
         if code := find_code(name, sweep):
             return code
-        code = find_code(name, PUBLISHED) or _locale_code(name)
-        return code and next((own for own in sweep if own.isalpha() and _locale_code(own) == code), code)
+        code = canonical_code(name) if is_multilexnorm_code(name) else common_code(name)
+        if not code:
+            return None
+        alike = (own for own in sweep if own.isalpha() and common_code(own) == code)
+        return next(alike, code if is_multilexnorm_code(code) else name)
 
     def _judge(self, name: str | None, path: Path | str) -> str:
         """`de/test.norm` is German, but `Downloads/test.norm` is not in a language called Downloads."""
@@ -77,13 +78,7 @@ class Labeller:
     def _is_label(self, name: str, path: Path) -> bool:
         """Whether it stands where only a language would: in `ukr_test.tsv`, or inside the input folder."""
         source = self._source
-        if source and source.is_dir() and name in map(canonical_code, path.parent.relative_to(source).parts):
+        if source and source.is_dir() and name in path.parent.relative_to(source).parts:
             return True
         in_file_name = re.match(rf"{re.escape(name)}(?![^._-])", path.name)
-        return bool(in_file_name) and not self._predictor.task.edits_text
-
-
-def _locale_code(name: str) -> str | None:
-    """As of fr, pt_BR and icelandic. `in` once meant Indonesian, but as a folder it holds input."""
-    known = locale.normalize(name)
-    return known.partition("_")[0] if "_" in known and name not in (known, "in") else None
+        return bool(in_file_name) and (path != source or not self._predictor.task.edits_text)

@@ -13,10 +13,6 @@ class Normalization(Task):
     max_symbols = 32
     edits_text = True
 
-    def figures(self, golds: Sequence[str], predictions: Sequence[str]) -> dict[str, float | None]:
-        """None beyond `Counts`, as ERR needs the raw words."""
-        return {}
-
     def augment(self, pairs: Sequence[Pair], rng: random.Random) -> Iterator[tuple[int, Pair]]:
         """The words of an edit's gold are right words, which teach the model what to leave alone."""
         known = {raw for raw, _ in pairs}

@@ -39,7 +39,7 @@ class Task:
         return raw if self.edits_text else ""
 
     def figures(self, golds: Sequence[str], predictions: Sequence[str]) -> dict[str, float | None]:
-        """What the task's papers report, as fractions."""
+        """What the papers on a list of words report, as fractions."""
         right = sum(gold == prediction for gold, prediction in zip(golds, predictions, strict=True))
         counts = Counts(len(golds), len(golds), right)
         return {metric.name: metric.of(counts) for metric in (ACCURACY, self.metric)}

@@ -92,6 +92,7 @@ REFUSED = [
     ("train.json", '[{"src": ["u"], "tgt": ["you"]}]', "line 1", "--columns raw=src"),
     ("train.json", f"[{GOOD_RECORD}]\n[{GOOD_RECORD}]", "line 2", "more after the array"),
     ("train.norm", "u you\nr are\n", "line 1", "tab, not spaces"),
+    ("train.csv", "raw,norm\n" + "ok,ok\n" * 4 + "im ok,i am ok\n", "line 6", "unaligned"),
     ("train.norm", "a\nb\n\nc\n", "line 1", "has no gold"),
     ("train.norm", "a\ta\n\nb\t\nc\t\nd\t\n", "line 3", "no gold, though others have"),
     ("train.csv", "raw,norm\na,a\n1,5,1.5\n", "line 3", "more columns"),

@@ -50,6 +50,19 @@ def test_held_out_sentences_and_the_demo_never_change_since_trial_ids_depend_on_
     assert load_corpus("demo").languages["synth-d"].digest.startswith("dbaf85fcc3ffd606")
 
 
+def test_stray_blank_lines_do_not_make_sentences_of_a_word_list(tmp_path):
+    lines = [f"w{i}\tx\n" + "\n" * (i in (4, 9)) for i in range(500)]
+    put(tmp_path / "xx/train.norm", "".join(lines))
+    language = load_corpus(tmp_path).languages["xx"]
+    assert [len(split) for split in (language.train, language.dev, language.test)] == [400, 50, 50]
+
+
+def test_raw_words_with_a_space_are_pointed_out(tmp_path):
+    put(tmp_path / "xx/train.csv", "raw,norm\n" + "ok,ok\n" * 300 + "u r,you are\n")
+    (notice,) = load_corpus(tmp_path).notices
+    assert notice.startswith("xx: 1 changed word(s) hold a space, such as 'u r'")
+
+
 def test_a_one_column_test_file_is_masked_whatever_its_name(tmp_path):
     put(tmp_path / "en/train.norm", norm_text(sentences("a", 8)))
     put(tmp_path / "en/test.norm", norm_text(masked(sentences("b", 8)), between=""))

@@ -142,6 +142,12 @@ def test_a_masked_file_is_filled_in_word_for_word(options, expected, tmp_path):
         ("de/test.norm", "fr", "fr", "u"),
         ("de/in.txt", "fr", "fr", "u"),
         ("fr/in.txt", "German", "de", "und"),
+        ("jpn/test.norm", None, "ja", "u"),
+        ("Downloads/ukr_test.norm", None, "ukr", "u"),
+        ("ger/test.norm", None, "de", "und"),
+        ("spanish-ps16/test.norm", None, "es", "u"),
+        ("run/test.norm", None, "en", "you"),
+        ("my_data/my_test.norm", None, "en", "you"),
     ],
 )
 def test_the_option_names_the_language_before_the_folder_and_an_untrained_one_is_copied(
@@ -187,6 +193,35 @@ def test_a_record_names_its_language_before_the_option_and_the_option_before_a_s
 )
 def test_gold_is_ignored_however_it_is_saved(name, content, options, tmp_path):
     assert raysweep("normalize", MODEL, put(tmp_path / name, content), *options) == "u\tyou\nr\tare\n\n"
+
+
+def test_every_folder_and_file_inside_the_input_names_its_language(tmp_path):
+    for name in ("a/jpn/test.norm", "a/krl/test.norm", "b/krl_test.norm", "b/de_test.norm"):
+        put(tmp_path / name, "u\n")
+    for folder, expected in (("a", [("ja", "u"), ("krl", "u")]), ("b", [("de", "und"), ("krl", "u")])):
+        normalize(MODEL, tmp_path / folder, output=tmp_path / "out.zip")
+        assert [(row["lang"], *row["pred"]) for row in submission(tmp_path / "out.zip")] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("in.csv", 'id,text\n1,u\n2,r\n3,\n4,"u r\nu"\n5,r\n'),
+        ("in.jsonl", "\n".join(json.dumps({"text": text}) for text in ("u", "r", "", "u r\nu", "r"))),
+    ],
+)
+def test_each_message_gets_one_line_be_it_short_empty_or_of_two_lines(name, content, tmp_path):
+    options = "--columns", "raw=text", "--format", "text"
+    lines = raysweep("normalize", MODEL, put(tmp_path / name, content), *options).splitlines()
+    assert lines == ["you", "are", "", "you are you", "are"]
+
+
+def test_a_column_of_languages_is_not_passed_over_in_silence(tmp_path, capsys):
+    path = put(tmp_path / "in.csv", "raw,locale\nu r,de\n")
+    with pytest.raises(RaysweepError, match="no column named 'locael'"):
+        normalize(MODEL, path, columns={"lang": "locael"})
+    normalize(MODEL, path, output=tmp_path / "out.norm")
+    assert "the column 'locale' is not used" in capsys.readouterr().err
 
 
 def test_tweet_ids_do_not_make_a_file_english(tmp_path):

@@ -109,10 +109,10 @@ class ColumnFinder:
             if column not in found.values() and not _ROW_NUMBER.fullmatch(_fold(name))
         }
         required = [role for role in self.task.columns if role != "gold"]
-        if spare and self.purpose == "gold":
-            required += [
-                role for role in ("gold", "lang") if role in self._chosen or (role == "gold" and needs_gold)
-            ]
+        if spare and self.purpose == "gold" and (needs_gold or "gold" in self._chosen):
+            required.append("gold")
+        if spare and self.purpose != "predictions" and "lang" in self._chosen:
+            required.append("lang")
         if missing := [role for role in required if role not in found]:
             raise self._lacks(missing, header, list(spare.values()), location)
         if spare and self.purpose == "predictions":
@@ -183,7 +183,7 @@ class ColumnFinder:
     def settle(self, found: dict[str, int], unused: list[str], location: Location) -> Columns:
         """Notes what a file's columns turned out to be."""
         unused = [name for name in unused if _fold(name) != self._used_elsewhere]
-        if unused and self.purpose == "gold":
+        if unused and self.purpose != "predictions":
             self._unused.setdefault(tuple(unused), {})[str(location.path)] = None
         self.met_answers = self.met_answers or "gold" in found
         return Columns(found["raw"], found.get("gold"), found.get("features"), found.get("lang"))

@@ -15,6 +15,7 @@ _DELIMITERS = "\t,;|"
 _HEADER_WITHIN = 20  # lines, so that a title may stand above it
 _MAX_COLUMNS = 16_384  # as many as Excel has
 _QUOTED_CELL = re.compile(r'"([^"]|"")*+"')
+STRAY_QUOTE = "a quote runs past the end of the line, but this column holds no line break"
 
 Row = tuple[int, list[str]]  # the line that it starts on, and its cells
 
@@ -31,11 +32,12 @@ def read_delimited(
     name: Path | str,
     known: Callable[[str], bool],
     is_header: Callable[[list[str], bool], bool] = lambda cells, is_first: True,
+    line_breaks: bool = False,
 ) -> Delimited:
     """The header is the early line that names the most `known` columns, and it settles the delimiter.
 
     `is_header` is given its cells, and whether it is the first line with any. If it says no, every line is
-    a row. Only an unknown column may hold line breaks.
+    a row. Without `line_breaks`, only an unknown column may hold them.
     """
     lines = read_lines(stream, name)
     head = list(islice(lines, _HEADER_WITHIN))
@@ -53,7 +55,7 @@ def read_delimited(
     quoted = delimiter != "\t" or (start > 0 and '"' in head[start - 1])
     quoted = quoted or _is_quoted(stream, name, head, max(start - 1, 0), width)
     numbered = enumerate(chain(head[start:], lines), start + 1)
-    rows = _rows(numbered, name, delimiter, quoted, width, words)
+    rows = _rows(numbered, name, delimiter, quoted, width, [] if line_breaks else words)
     if len(names) > 1:  # files that were joined repeat their header
         rows = ((number, [""] * width if cells == names else cells) for number, cells in rows)
     return Delimited(names, start, delimiter, rows)
@@ -154,9 +156,7 @@ def _rows(
                 rest = chain([f"{line}\n"], (f"{line}\n" for _, line in lines))
                 cells = next(csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True))
                 if any("\n" in cells[column] for column in words if column < len(cells)):
-                    raise csv.Error(
-                        "a quote runs past the end of the line, but this column holds no line break"
-                    )
+                    raise csv.Error(STRAY_QUOTE)
             else:
                 cells = line.split(delimiter)
             if " " in line:

@@ -11,17 +11,22 @@ from raysweep.tasks import Task
 SAMPLE_ROWS = 200  # enough to tell what kind of thing a column holds
 PIECE_WORDS = 1024  # input comes in pieces of at most this, so that a file with no sentence break streams
 SEPARATOR = re.compile("[\t\r\n]")
+_WORD = re.compile("[^ \t\r\n]+")
 _PRINTED_LIST = re.compile(r"""\[['"].*['"]\]""", re.S)
+
+
+def share_of_phrases(cells: Iterable[str]) -> float:
+    phrases = [bool(" " in cell or _PRINTED_LIST.fullmatch(cell)) for cell in cells if cell]
+    return sum(phrases) / (len(phrases) or 1)
 
 
 def mostly_phrases(cells: Iterable[str]) -> bool:
     """A raw word with a space in it exists, but is rare."""
-    filled = [cell for cell in cells if cell]
-    return 2 * sum(bool(" " in cell or _PRINTED_LIST.fullmatch(cell)) for cell in filled) > len(filled)
+    return share_of_phrases(cells) > 0.5
 
 
 def split_words(sentence: str) -> list[str]:
-    return [word for word in sentence.split(" ") if word]
+    return _WORD.findall(sentence)
 
 
 def align_text(raw: str, gold: str, location: Location, *, strict: bool) -> list[Pair]:

@@ -3,35 +3,39 @@
 import re
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain, dropwhile, islice
+from itertools import chain, dropwhile, islice, pairwise
 from operator import itemgetter
 from pathlib import Path
 
 from raysweep.data.corpus import Pair
 from raysweep.data.formats.columns import ColumnFinder
-from raysweep.data.formats.delimited import read_delimited
+from raysweep.data.formats.delimited import STRAY_QUOTE, Row, read_delimited
 from raysweep.data.formats.pairs import (
     PIECE_WORDS,
     SAMPLE_ROWS,
     align_text,
     item_pair,
-    mostly_phrases,
+    share_of_phrases,
     word_pair,
 )
 from raysweep.data.formats.positions import by_position
 from raysweep.data.sentence import Location, Sentence
 from raysweep.errors import RaysweepError
 
-_HEADING = re.compile(r"\w*", re.ASCII)
+_HEADING = re.compile(r"\w*|[A-Za-z]{3,}( [A-Za-z]{3,})+", re.ASCII)  # phones are shorter
+_PANDAS_HEADERS = (["0", "1"], ["0", "1", "2"])  # of columns that have no names
 
 _Rows = Iterator[tuple[int, tuple[str, str, str, str]]]  # its line; its raw, gold, features and language
 
 
 def read_spreadsheet(path: Path, finder: ColumnFinder) -> Iterator[Sentence]:
     with path.open("rb") as stream:
-        table = read_delimited(stream, path, finder.knows, partial(_is_header, path, finder))
+        is_header = partial(_is_header, path, finder)
+        table = read_delimited(stream, path, finder.knows, is_header, line_breaks=finder.task.edits_text)
         rest = dropwhile(lambda row: not any(row[1]), table.rows)
         head = list(islice(rest, SAMPLE_ROWS))
+        if head and not table.names and list(filter(None, head[0][1])) in _PANDAS_HEADERS:
+            del head[0]
         sample = [cells for _, cells in head if any(cells)]
         if not sample and not any(table.names):
             return
@@ -45,13 +49,19 @@ def read_spreadsheet(path: Path, finder: ColumnFinder) -> Iterator[Sentence]:
             widest, _ = max(head, key=lambda row: sum(map(bool, row[1])))
             columns = by_position(sample, finder, Location(path, widest))
         pick = itemgetter(*(-1 if column is None else column for column in columns))
-        rows = ((number, pick([*cells, ""])) for number, cells in chain(head, rest))
+        rows: Iterator[Row] = chain(head, rest)
+        read = _word_rows
         if not finder.task.edits_text:
-            yield from _item_rows(rows, path, finder)
-        elif mostly_phrases(cells[columns.raw] for cells in sample):
-            yield from _sentence_rows(rows, path, finder)
-        else:
-            yield from _word_rows(rows, path, finder)
+            read = _item_rows
+        elif _holds_sentences(head, columns.raw):
+            read, rows = _sentence_rows, (row for row in rows if any(row[1]))
+        yield from read(((number, pick([*cells, ""])) for number, cells in rows), path, finder)
+
+
+def _holds_sentences(head: list[Row], raw: int) -> bool:
+    """A raw word seldom has a space, and chat messages often have none. Empty rows suggest a word a row."""
+    has_breaks = any(not any(above) and any(cells) for (_, above), (_, cells) in pairwise(head))
+    return share_of_phrases(cells[raw] for _, cells in head) > (0.5 if has_breaks else 0.1)
 
 
 def _is_header(path: Path, finder: ColumnFinder, cells: list[str], is_first: bool) -> bool:
@@ -87,6 +97,8 @@ def _word_rows(rows: _Rows, path: Path, finder: ColumnFinder) -> Iterator[Senten
     lines: list[int] = []
     language = ""
     for number, (raw, gold, _, own) in chain(rows, [(0, ("", "", "", ""))]):
+        if "\n" in raw or "\n" in gold:
+            raise Location(path, number).error(f'{STRAY_QUOTE}. The word " is written """".')
         ends = not (raw or gold) or bool(own and own != language)
         if pairs and (ends or len(pairs) == longest):
             location = Location(path, lines[0], lines=lines if lines[-1] - lines[0] >= len(lines) else ())
@@ -100,7 +112,8 @@ def _word_rows(rows: _Rows, path: Path, finder: ColumnFinder) -> Iterator[Senten
 
 
 def _sentence_rows(rows: _Rows, path: Path, finder: ColumnFinder) -> Iterator[Sentence]:
-    filled = ((number, cells) for number, cells in rows if cells[0] or cells[1])
+    """An input row with no text still gets its line of output."""
+    filled = (row for row in rows if row[1][0] or row[1][1] or finder.purpose == "input")
     for record, (number, (raw, gold, _, language)) in enumerate(filled, 1):
         location = Location(path, number, record)
         pairs = align_text(raw, gold, location, strict=finder.purpose != "input")
