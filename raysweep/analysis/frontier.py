@@ -62,7 +62,9 @@ class Frontier:
     def decline(self) -> Estimate:
         """How much worse high k is than low k. It is fixed in advance: choosing the peak would bias it."""
         low, high = self.thirds()
-        return (self.aggregate[low].mean() - self.aggregate[high].mean()).times(self.scale.sign)
+        decline = (self.aggregate[low].mean() - self.aggregate[high].mean()).times(self.scale.sign)
+        # Copies of one run, as of a trainer that ignores its seed, say no more than that run.
+        return decline if decline.variance > ROUNDING**2 else Estimate.of(decline.value, np.nan, np.nan)
 
     def decline_in_general(self) -> Estimate:
         """The same contrast, with these languages taken as a sample of languages."""

@@ -53,6 +53,8 @@ def status(out: Sweep, as_json: AsJson = False) -> None:
             "id": failure.trial.id,
             "subset": failure.trial.subset,
             "seed": failure.trial.seed,
+            "arm": failure.arm,
+            "sample": failure.sample,
             "cause": failure.cause,
             "attempts": failure.attempts,
         }
@@ -72,8 +74,7 @@ def status(out: Sweep, as_json: AsJson = False) -> None:
             failed = f", {counts['failed']:,} failed" if counts["failed"] else ""
             print(f"  {printable(arm):<{width}}  {counts['done']:,} of {counts['planned']:,}{failed}")
     for failure in found.failures[:_CAUSES_SHOWN]:
-        trial = failure.trial
-        print(f"Failed: {trial.id} ({'+'.join(trial.subset)}, seed {trial.seed}): {printable(failure.cause)}")
+        print(printable(f"Failed: {failure}: {failure.cause}"))
     if len(failures) > _CAUSES_SHOWN:
         print(f"{len(failures) - _CAUSES_SHOWN:,} more failures are listed by --json.")
     if found.earlier_results:

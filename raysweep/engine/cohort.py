@@ -13,7 +13,7 @@ from raysweep.engine.evaluation import Evaluator
 from raysweep.engine.feed import Feed, side_by_side
 from raysweep.engine.run import Run
 from raysweep.engine.step import Step, dtype_name, fetch, provenance
-from raysweep.errors import RaysweepError
+from raysweep.errors import DIVERGED, RaysweepError
 from raysweep.scoring import Counts, Marks
 from raysweep.study.trial import Trial
 from raysweep.trainers.history import CheckpointTimer, History
@@ -157,7 +157,7 @@ class Cohort:
 
     def _diverged(self, slot: int) -> None:
         member = self.members.pop(slot)
-        member.run.fail(f"training reached NaN by step {member.history.step}; lower train.lr", retry=False)
+        member.run.fail(f"training reached NaN by step {member.history.step}; {DIVERGED}", retry=False)
 
 
 def _counts(marks: dict[str, Marks]) -> dict[str, Counts]:

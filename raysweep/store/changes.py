@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from raysweep.store.files import StoreError
-from raysweep.store.records import PlanRecord
+from raysweep.store.records import PlannedTrial, PlanRecord
 from raysweep.store.store import Store
 from raysweep.study.building import sentence_digest
 from raysweep.study.planning import Plan
@@ -12,7 +12,7 @@ from raysweep.study.trial import TRANSFORMER
 
 def plan_changes(store: Store, plan: Plan) -> list[str]:
     """Notices of finished trials that leave the table, because the corpus is read differently from the last
-    run's or an arm is gone. Call it before `write_plan`."""
+    run's, a trainer was edited or an arm is gone. Call it before `write_plan`."""
     try:
         earlier = store.read_plan()
     except StoreError:  # a new sweep, or a torn plan
@@ -24,6 +24,11 @@ def plan_changes(store: Store, plan: Plan) -> list[str]:
             f"The corpus is read differently from this sweep's last run: it {changes}. "
             f"So trial ids change, and the table and the report lose {len(lost):,} of the finished trials. "
             "Their results stay in the store, and return with the earlier corpus."
+        )
+    elif edited := _with_another_trainer_source(earlier, plan, lost):
+        notices.append(
+            f"The trainer's source or settings have changed for {', '.join(edited)}, so finished trials are "
+            "trained anew. Their results stay in the store, and return with the earlier source and settings."
         )
     known = {*plan.left_out, *(arm.named for arm in plan.arms)}  # the plan itself says what it left out
     gone = dict.fromkeys(
@@ -37,6 +42,13 @@ def plan_changes(store: Store, plan: Plan) -> list[str]:
             "The results stay in the store, and return when you run with those arms again."
         )
     return notices
+
+
+def _with_another_trainer_source(earlier: PlanRecord, plan: Plan, lost: set[str]) -> list[str]:
+    """The arms in which a finished run of a user's trainer has a new id. Editing a comment is enough."""
+    finished = {(arm, *run[1:]) for arm, runs in earlier.arms.items() for run in runs if run.id in lost}
+    own = (entry for entry in plan.fixed if entry.trial.trainer_digest)
+    return list(dict.fromkeys(arm for arm, trial in own if (arm, *PlannedTrial.of(trial)[1:]) in finished))
 
 
 def _corpus_changes(earlier: PlanRecord, plan: Plan) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from raysweep.errors import DIVERGED
 from raysweep.scoring import Counts, Errors
 from raysweep.study.arms import Arm
 from raysweep.study.building import sentence_digest
@@ -45,6 +46,19 @@ class Failure(Frozen):
     trial: Trial
     cause: str
     attempts: int = 1
+    arm: str | None = None  # format 1 has none
+    sample: dict[str, Any] | None = None  # that a tuning run tried
+
+    @property
+    def diverged(self) -> bool:
+        return self.cause.endswith(DIVERGED)
+
+    def __str__(self) -> str:
+        run = f"seed {self.trial.seed}"
+        if self.sample:
+            run = "tuning with " + ", ".join(f"{key}={value}" for key, value in self.sample.items())
+        arm = "" if self.arm in (None, DEFAULT_ARM) else f"arm {self.arm}, "
+        return f"{self.trial.id} ({arm}{'+'.join(self.trial.subset)}, {run})"
 
 
 class WeightsRecord(Frozen):

@@ -2,7 +2,7 @@
 scores. No test score, and nothing that depends on test data, has a say in a choice."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Protocol
@@ -59,18 +59,19 @@ class Planner:
         self._ready = list(self._tuners)  # those that wait for no trial
         self._waiting: dict[str, list[_Tuner]] = defaultdict(list)  # by trial id
         self._devs: dict[str, Dev] = {}
+        self._diverged: set[str] = set()
         self._asked: set[str] = set()
 
     def ask(self) -> list[Trial]:
         """The trials that were not handed out before. Some may have a result in the store already."""
+        if self._asked and not self._ready:
+            return []
         if self._ready:
             while self._ready:
                 self._advance(self._ready[-1])
                 self._ready.pop()
             self.plan = replace(self.plan, searches=tuple(tuner.search for tuner in self._tuners))
             self._store.update_plan(self.plan)
-        if len(self._asked) == len(self.plan.trials):
-            return []
         new = [trial for trial in self.plan.trials if trial.id not in self._asked]
         self._asked.update(trial.id for trial in new)
         return new
@@ -79,7 +80,9 @@ class Planner:
         """Whether a search waits for this trial's dev scores."""
         return trial.id in self._waiting
 
-    def tell(self, trial: Trial, dev: Dev) -> None:
+    def tell(self, trial: Trial, dev: Dev, *, diverged: bool = False) -> None:
+        if diverged:
+            self._diverged.add(trial.id)
         for tuner in self._waiting.pop(trial.id, ()):
             self._devs[trial.id] = dev
             tuner.awaited.remove(trial.id)
@@ -87,7 +90,7 @@ class Planner:
                 self._ready.append(tuner)
 
     def _advance(self, tuner: "_Tuner") -> None:
-        while not tuner.awaited and tuner.advance(self._devs):
+        while not tuner.awaited and tuner.advance(self._devs, self._diverged):
             tuner.awaited = {trial.id for trial in tuner.search.tried} - self._devs.keys()
             for trial_id in tuner.awaited:
                 self._waiting[trial_id].append(tuner)
@@ -107,7 +110,7 @@ class _Tuner:
         self._merits: list[float | None] = []
         self._live = False  # whether the sampler is in use: while stored waves last, it is not
 
-    def advance(self, devs: Mapping[str, Dev]) -> bool:
+    def advance(self, devs: Mapping[str, Dev], diverged: Collection[str]) -> bool:
         """Once the last wave has ended: start another, or else choose the best sample and return False."""
         search = self.search
         merits = [_merit(runs, devs) for runs in search.runs[len(self._merits) :]]
@@ -124,7 +127,7 @@ class _Tuner:
         elif not search.samples:
             raise RaysweepError(f"arm {search.arm.name}: the searcher suggests nothing at k = {search.k}.")
         elif scored := {place: merit for place, merit in enumerate(self._merits) if merit is not None}:
-            self.search = replace(search, chosen=search.samples[max(scored, key=scored.__getitem__)])
+            self.search = search.ended(search.samples[max(scored, key=scored.__getitem__)], diverged)
         return bool(wave)
 
     def _next_wave(self, room: int) -> Wave:

@@ -10,9 +10,10 @@ from typing import NamedTuple
 from raysweep.data.corpus import Corpus
 from raysweep.data.loading import load_corpus
 from raysweep.errors import RaysweepError
-from raysweep.study.arms import NOTHING_TO_TUNE, Arm, grid
+from raysweep.study.arms import NOTHING_TO_TUNE, Arm, Values, grid
 from raysweep.study.building import TrialBuilder, in_corpus_codes
 from raysweep.study.limits import check_count, check_design, check_languages
+from raysweep.study.problems import near_misses
 from raysweep.study.reading import Overrides, SpaceSource, read_space
 from raysweep.study.search import TUNING_SEED, Search
 from raysweep.study.space import BUILT_IN_TRAINERS, ArmKeys, SearchSpace
@@ -76,11 +77,16 @@ class Plan:
         tuning = [Entry(search.arm.name, trial) for search in self.searches for trial in search.tried]
         return {trial.id: arm for arm, trial in reversed([*self.entries, *tuning])}
 
+    def sample_of(self, trial: Trial) -> Values | None:
+        """The settings that a tuning run tries."""
+        tried = (each for search in self.searches for each in zip(search.samples, search.runs, strict=True))
+        return next((sample for sample, runs in tried if any(run.id == trial.id for run in runs)), None)
+
     @property
     def notices(self) -> tuple[str, ...]:
         """What a user should be told before it runs."""
         left_out = left_out_notice(self.left_out)
-        return (*self.corpus.notices, *([left_out] if left_out else []))
+        return (*self.corpus.notices, *near_misses(self.arms), *([left_out] if left_out else []))
 
     def __repr__(self) -> str:
         arms = [arm.name for arm in self.arms[:5]] + ["…"] * (len(self.arms) > 5)

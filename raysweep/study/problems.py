@@ -1,13 +1,14 @@
 """What is wrong with a search space, in its author's words rather than pydantic's."""
 
 import reprlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any
 
 from pydantic import ValidationError
 
-from raysweep.study.ranges import is_range
+from raysweep.study.arms import Arm
+from raysweep.study.ranges import KINDS, is_range
 from raysweep.study.sections import SECTIONS
 from raysweep.study.settings import Frozen
 from raysweep.study.space import ArmKeys, SearchSpace, TuneKeys
@@ -17,6 +18,8 @@ _KEYS = [
     *SearchSpace.model_fields,
     *(f"{section}.{key}" for section, settings in _SECTIONS.items() for key in settings.model_fields),
 ]
+_READ_FOR_ANY_TRAINER = ("max_steps", "steps_per_language", "eval_every", "patience", "budget", "test_sample")
+_SLIP = 0.8  # how alike two names are
 # What other trainers call the same things.
 _SYNONYMS = {
     "learning_rate": "lr",
@@ -34,6 +37,24 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     close = get_close_matches(word.lower(), choices, n=1)
     return f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(choices)}."
+
+
+def near_misses(arms: Iterable[Arm]) -> Iterator[str]:
+    """Any key may be meant for a user's trainer, but a slip in one of raysweep's would pass unnoticed."""
+    own = {
+        (name, key): section.given[key]
+        for arm in arms
+        for name, section in arm.keys.sections.items()
+        for key in section.own_keys
+    }
+    for (section, key), value in own.items():
+        opening = f"`{section}.{key}` goes to the trainer as it is. If it is meant"
+        for known in get_close_matches(_SYNONYMS.get(key, key).lower(), _READ_FOR_ANY_TRAINER, 1, _SLIP):
+            place = "at the top level, or in an arm" if known in ArmKeys.model_fields else "under `train:`"
+            yield f"{opening} for raysweep, write `{known}` {place}."
+        if isinstance(value, dict) and len(value) == 1 and not is_range(value):
+            for kind in get_close_matches(next(iter(value)), KINDS, 1, _SLIP):
+                yield f"{opening} as a range, write `{kind}`."
 
 
 def describe(error: ValidationError) -> str:

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 from raysweep.study.arms import Arm, Values
 from raysweep.study.space import TuneKeys
@@ -35,6 +36,11 @@ class Search:
     def with_sample(self, trials: Iterable[Trial], sample: Values) -> tuple[Trial, ...]:
         settings = self.arm.with_sample(sample).settings_at(self.k)
         return tuple(trial.model_copy(update=settings) for trial in trials)
+
+    def ended(self, chosen: Values, diverged: Collection[str]) -> Self:
+        """A run that diverged has judged its sample, so the sweep does not lack its result."""
+        runs = tuple(tuple(trial for trial in own if trial.id not in diverged) for own in self.runs)
+        return replace(self, chosen=chosen, runs=runs)
 
     @property
     def tried(self) -> list[Trial]:

@@ -89,6 +89,7 @@ class _Loop:
         seed = trial.stream % 2**31  # which every library takes
         self._trainer = CheckedTrainer(kind, kind.__name__, data, settings_of(trial), seed, device)
         self._history = History()
+        self._last_answers: dict[tuple[str, str], list[str]] = {}  # by language and split
         if checkpoint := store.read_checkpoint(trial.id):
             zipfile.ZipFile(io.BytesIO(checkpoint)).extractall(folder)
             self._history = History.model_validate_json((folder / _HISTORY).read_bytes())
@@ -124,7 +125,7 @@ class _Loop:
     def finish(self, keep_weights: bool) -> Result:
         trial, history = self._trial, self._history
         if history.best(trial).step < history.step:
-            self._trainer.load(self._folder / "best")
+            self._restore_best()
         elif keep_weights:
             self._save("best")
         test, errors = {}, {}
@@ -145,13 +146,27 @@ class _Loop:
         self._store.write_result(result, _zipped(self._folder / "best") if keep_weights else None)
         return result
 
+    def _restore_best(self) -> None:
+        """If `load` did nothing, the last state would be tested under the best one's dev score."""
+        best, last = self._history.best(self._trial).dev, self._history.curve[-1].dev
+        moved = next((code for code in last if last[code] != best[code]), None)
+        self._trainer.load(self._folder / "best")
+        if moved and self._last_answers[moved, "dev"] == self._predict(moved, "dev"):
+            raise TrainerError(
+                f"{self._trial.trainer}.load did not bring back the best state: the predictions are still "
+                "those of the last step. Have `save` write, and `load` read, all that `predict` uses"
+            )
+
     def _dev(self, codes: Sequence[str]) -> dict[str, Counts]:
         return {code: self._mark(code, "dev").counts() for code in codes}
 
     def _mark(self, code: str, name: str) -> Marks:
-        sentences = getattr(self._corpus.languages[code], name).sentences
-        predictions = self._trainer.predict(sentences, code)
-        return Marks.of(list(chain.from_iterable(sentences)), predictions, np.ones(len(predictions), int))
+        pairs = list(chain.from_iterable(getattr(self._corpus.languages[code], name).sentences))
+        answers = self._last_answers[code, name] = self._predict(code, name)
+        return Marks.of(pairs, answers, np.ones(len(answers), int))
+
+    def _predict(self, code: str, name: str) -> list[str]:
+        return self._trainer.predict(getattr(self._corpus.languages[code], name).sentences, code)
 
     def _save(self, name: str) -> None:
         folder = self._folder / name

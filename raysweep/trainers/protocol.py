@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
-from raysweep.errors import RaysweepError
+from raysweep.errors import DIVERGED, RaysweepError
 from raysweep.tasks import Pair
 
 Data = dict[str, list[list[Pair]]]  # each language's training sentences
@@ -49,8 +49,9 @@ def blamed_on(what: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         # The first two frames are this one and its caller's.
         frames = traceback.extract_tb(error.__traceback__)[2:]
-        place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-        said = f"{type(error).__name__}: {error}".splitlines()[0]
+        own = [frame for frame in frames if Path(frame.filename).parent == Path(frames[0].filename).parent]
+        place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+        said = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
         # torch's is named, so as not to import it.
         memory = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
         message = f"{'out of memory: ' * memory}{what} raised {said}{place}"
@@ -76,7 +77,7 @@ class CheckedTrainer:
                 f"{self._name}.train returned a {type(returned).__name__}; return one number, or nothing"
             ) from None
         if loss is not None and not math.isfinite(loss):
-            raise TrainerError(f"{self._name}.train returned a loss of {loss}; lower the learning rate")
+            raise TrainerError(f"{self._name}.train returned a loss of {loss}; {DIVERGED}")
         return loss
 
     def predict(self, sentences: Sequence[Sequence[Pair]], language: str) -> list[str]:

@@ -128,10 +128,18 @@ class Backlog:
     def _give_up(self, trial: Trial, cause: str) -> None:
         setbacks = self.setbacks(trial)
         self.failed.add(trial.id)
-        self._say(f"Trial {trial.id} ({'+'.join(trial.subset)}, seed {trial.seed}) failed: {cause}")
         attempts = max(1 + setbacks.retries, setbacks.retries + setbacks.crashes)
-        self.store.write_failure(Failure(trial=trial, cause=cause, attempts=attempts))
-        self.planner.tell(trial, None)
+        plan = self.planner.plan
+        failure = Failure(
+            trial=trial,
+            cause=cause,
+            attempts=attempts,
+            arm=plan.arm_of[trial.id],
+            sample=plan.sample_of(trial),
+        )
+        self._say(f"Trial {failure} failed: {cause}")
+        self.store.write_failure(failure)
+        self.planner.tell(trial, None, diverged=failure.diverged)
         self._ask()
 
     def _ask(self) -> None:

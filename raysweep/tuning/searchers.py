@@ -44,7 +44,7 @@ class TuneSampler:
 
     @property
     def algorithm(self) -> str:
-        return type(self._searcher).__qualname__ if self._search_alg else self._search.tune.algorithm
+        return _name_of(self._searcher) if self._search_alg else self._search.tune.algorithm
 
     def ask(self, most: int) -> Wave:
         if self.algorithm != "random":  # which learns nothing, and so need not wait
@@ -109,6 +109,12 @@ class TuneSampler:
         return OptunaSearch(
             sampler=optuna.samplers.TPESampler(seed=_SEED, n_startup_trials=first_wave, constant_liar=True)
         )
+
+
+def _name_of(searcher: "Searcher") -> str:
+    """With the searcher inside a wrapper such as `ConcurrencyLimiter`."""
+    inner = getattr(searcher, "searcher", None)
+    return type(searcher).__qualname__ + (f"({_name_of(inner)})" if inner else "")
 
 
 def _random() -> "Searcher":

@@ -200,3 +200,10 @@ def test_one_error_rate_above_one_does_not_make_percentages(times, point):
     table.loc[0, "dev_wer"] = 1.02
     table[["dev_wer", "test_wer"]] *= times
     assert f"to come within {point} of the best" in sentences(raysweep.analyze(table))
+
+
+def test_copies_of_a_run_are_no_repeats():
+    once = invented.table(seeds=1, ks=[1, 4]).query("repeat == 0")
+    summary = raysweep.analyze(pd.concat([once, once.assign(seed=1)]))
+    assert summary["arms"]["plain"]["curse"]["p"] is None
+    assert summary["findings"][0]["headline"] == "Whether more languages hurt cannot be tested."

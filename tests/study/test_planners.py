@@ -235,6 +235,16 @@ def test_a_users_searcher_resumes_though_it_does_not_repeat_itself(store):
     assert Forgetful.told == [(lr, pytest.approx(1 - miss(lr, 1) / 5, abs=1e-3)) for lr in rates]
 
 
+def test_two_searchers_in_one_wrapper_share_no_samples(store):
+    class Constant(Forgetful):
+        def suggest(self, trial_id):
+            return {"lr": 0.05}
+
+    drive(tuned(k=1), store, lambda: ConcurrencyLimiter(Forgetful(), 2))
+    ended, _ = drive(tuned(k=1), store, lambda: ConcurrencyLimiter(Constant(), 2))
+    assert ended.searches[0].chosen == {"lr": 0.05}
+
+
 def test_a_searcher_may_ask_to_wait(store):
     ended, _ = drive(tuned(k=1), store, lambda: ConcurrencyLimiter(Forgetful(), 2))
     assert len(ended.searches[0].samples) == 7

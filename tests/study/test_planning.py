@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from raysweep import RaysweepError, plan
 from raysweep.cli import app
 from raysweep.store import Store
+from raysweep.store.changes import plan_changes
 from raysweep.study.building import trained_on
 from raysweep.study.coverage import coverage
 from raysweep.study.reading import read_space
@@ -252,8 +253,29 @@ def test_own_trainers_get_their_own_keys_and_ids(tmp_path):
     assert (one.model.width, built.own, built.trainer_digest) == (30, None, None)
     assert [planned.trainers[trial.trainer_digest].name for trial in (one, two)] == ["One", "Two"]
 
+    store = Store(tmp_path / "sweep")
+    fill(store, planned)
+    assert planned.notices == () and plan_changes(store, planned) == []
     (tmp_path / "mine.py").write_text(f"{TRAINERS}# edited")
     assert ids(plan(space)) & ids(planned) == {built.id}
+    (notice,) = plan_changes(store, plan(space))
+    assert "have changed for one,hidden=8, one,hidden=16, two,model.lr=1, so" in notice
+
+
+@pytest.mark.parametrize(
+    ("setting", "advice"),
+    [
+        ("train.max_step=1", "write `max_steps` under `train:`"),
+        ("train.steps=1", "write `max_steps` under `train:`"),
+        ("model.patience=1", "write `patience` under `train:`"),
+        ("train.budget=100", "write `budget` at the top level"),
+        ("model.keep={log_uniform: [0.1, 1]}", "as a range, write `loguniform`"),
+    ],
+)
+def test_a_slip_among_an_own_trainers_keys_is_pointed_out(setting, advice, tmp_path):
+    (tmp_path / "mine.py").write_text(TRAINERS)
+    (notice,) = plan({"data": "demo", "trainer": f"{tmp_path}/mine.py:One"}, overrides=[setting]).notices
+    assert advice in notice
 
 
 def test_opening_a_sweep_never_imports_its_trainer(tmp_path):

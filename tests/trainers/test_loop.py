@@ -167,6 +167,18 @@ def test_a_faulty_trainer_fails_with_a_message(tmp_path, old, new, said):
     assert said in ending.cause
 
 
+def test_a_load_that_restores_nothing_gives_no_score(tmp_path):
+    forgetful = source_of(tmp_path, SCRIPTED.replace("self.step = int(", "int("))
+    ending = list(start(Store(tmp_path / "out"), forgetful)[1])[-1]
+    assert ending.state == "failed" and "load did not bring back the best state" in ending.cause
+
+
+def test_a_librarys_exception_is_placed_at_the_users_line(tmp_path):
+    source = source_of(tmp_path, SCRIPTED.replace("1 / self.step", "__import__('json').loads('')"))
+    (ending,) = start(Store(tmp_path / "out"), source)[1]
+    assert "raised JSONDecodeError" in ending.cause and "(mine.py, line 13)" in ending.cause
+
+
 def test_the_traceback_shows_the_users_line_where_the_file_is_missing(tmp_path):
     source = source_of(tmp_path, SCRIPTED.replace("1 / self.step", "1 / 0"))
     (tmp_path / "mine.py").unlink()

@@ -9,7 +9,9 @@ from ray import tune
 from ray.tune.search.optuna import OptunaSearch
 
 import raysweep
+from raysweep import RaysweepError
 from raysweep.store import Store
+from raysweep.store.status import read_status
 from tests.tuning.processes import TINY, Command, write_space
 from tests.tuning.sleeping import Sleep, run_with
 
@@ -75,3 +77,42 @@ def test_a_users_searcher_fills_a_gpus_slots_from_every_k(tmp_path, monkeypatch)
     assert engine.most_at_once() == 10  # one sample at each k: 3 + 3 + 3 + 1 runs
     assert outcome.trained == outcome.planned == len(engine.events("start")) == 2 * 10 + 13
     assert outcome.results.trial.nunique() == 13
+
+
+DIVERGING = """
+class Diverging:
+    def __init__(self, data, settings, seed, device):
+        self.lr = settings["train"]["lr"]
+
+    def train(self, steps):
+        return float("nan") if self.lr > 0.5 else 1
+
+    def predict(self, sentences, language):
+        return sentences
+
+    def save(self, folder): ...
+    def load(self, folder): ...
+"""
+
+
+def test_a_sample_that_diverges_is_out_and_the_search_still_succeeds(tmp_path, capfd):
+    (tmp_path / "mine.py").write_text(DIVERGING)
+    space = {
+        **{"data": "demo", "k": "all", "seeds": [0], "trainer": f"{tmp_path}/mine.py:Diverging"},
+        "train": {"max_steps": 1, "lr": {"choice": [0.1, 0.9]}},
+        "tune": {"samples": 6},
+    }
+    outcome = raysweep.run(space, output=tmp_path / "sweep", device="cpu")
+    assert (
+        "synth-d, tuning with lr=0.9) failed: Diverging.train returned a loss of nan"
+        in capfd.readouterr().err
+    )
+    assert set(outcome.results.lr) == {0.1}
+    status = read_status(Store(tmp_path / "sweep"))
+    assert (status.done, status.failures) == (status.planned, [])
+    assert "unfinished" not in repr(outcome.summary)
+
+    with pytest.raises(RaysweepError, match="trials failed"):
+        raysweep.run(
+            space, output=tmp_path / "sweep", device="cpu", overrides={"train.lr": {"choice": [0.9]}}
+        )

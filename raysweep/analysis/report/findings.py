@@ -76,7 +76,7 @@ def _curse(summary: Record) -> Iterator[Finding]:
         f"{mean_score(summary, arm['included'])} is {number(curse['decline'])} ({limits(curse)}"
     )
     if curse["p"] is None:
-        yield untested, f"{detail}): {arm['unavailable']['curse']}. Add seeds."
+        yield untested, f"{detail}): {arm['unavailable']['curse']}. Add seeds, if the trainer uses them."
         return
     detail += ")." if curse["high"] < 0 else f"; one-sided {p_is(curse['p'])})."
     whom = "these languages" if len(arm["included"]) > 1 else arm["included"][0]

@@ -38,7 +38,8 @@ def baseline(summary: Record) -> Iterator[Finding]:
     ahead = [k for k, gap in lead.items() if gap > 0]
     if ahead:
         where = "every k" if len(ahead) == len(arm["frontier"]) else values_of_k(ahead)
-        headline = f"A lookup table scores {t.better} than the model at {where}."
+        fed = " of the whole training splits" * bool(arm["settings"].get("budget"))
+        headline = f"A lookup table{fed} scores {t.better} than the model at {where}."
     else:
         headline = "A lookup table of the same subsets does not beat the model at any k with an average."
         if len(points) == len(arm["frontier"]) and all(gap < 0 for gap in lead.values()):
