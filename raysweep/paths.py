@@ -1,7 +1,9 @@
-"""Paths as users type them."""
+"""Paths as users type them, and the file that marks a sweep's folder."""
 
 import os
 from pathlib import Path
+
+MARKER = "raysweep.json"
 
 
 def expand_home(path: str | Path) -> Path:

@@ -147,6 +147,8 @@ def run_plan(sweep_plan: Plan, output: str | Path | None, options: Options, bega
         wanted = {trial.id for trial in backlog.planner.plan.trials} - backlog.found
         trained, planned = store.finished(wanted), len(wanted) + len(backlog.found)
         missing = len(wanted - trained)
+        if missing and results.empty:
+            display.say("There is nothing to report yet. Any report in the folder is of an earlier plan.")
         with suppress(*([RaysweepError] if missing else [])):  # there may be nothing to report
             summary = update_report(store)
             if not options.quiet:

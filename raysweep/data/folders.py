@@ -10,6 +10,7 @@ from typing import NamedTuple
 from raysweep.data.codes import SIZES, canonical_code, common_code, is_multilexnorm_code, without_size
 from raysweep.data.formats import LFS_POINTER, has_known_format
 from raysweep.errors import RaysweepError
+from raysweep.paths import MARKER
 from raysweep.tasks import Task
 
 SPLITS = ("train", "dev", "test")
@@ -105,6 +106,8 @@ def _walk(folder: Path, depth: int, unread: dict[Path, str]) -> Iterator[tuple[P
     paths = [path for path in sorted(folder.iterdir()) if not _NO_DATA.fullmatch(path.name)]
     yield folder, [path for path in paths if not path.is_dir()]
     for path in filter(Path.is_dir, paths):
+        if (path / MARKER).exists():
+            continue  # a sweep's own output
         if path.is_symlink() and folder.resolve().is_relative_to(path.resolve()):
             unread[path] = "it links to a folder that holds it"
         elif depth:

@@ -1,9 +1,9 @@
 """What a new plan changes in a sweep that has results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from raysweep.store.files import StoreError
-from raysweep.store.records import PlannedTrial, PlanRecord
+from raysweep.store.records import DesignRecord, PlanRecord
 from raysweep.store.store import Store
 from raysweep.study.building import sentence_digest
 from raysweep.study.planning import Plan
@@ -11,13 +11,16 @@ from raysweep.study.trial import TRANSFORMER
 
 
 def plan_changes(store: Store, plan: Plan) -> list[str]:
-    """Notices of finished trials that leave the table, because the corpus is read differently from the last
-    run's, a trainer was edited or an arm is gone. Call it before `write_plan`."""
+    """Notices of finished trials that leave the table, and why. Call it before `write_plan`."""
     try:
         earlier = store.read_plan()
     except StoreError:  # a new sweep, or a torn plan
         return []
     lost = (earlier.design_ids & store.ids_in("results")) - {trial.id for trial in plan.trials}
+    designs = [
+        earlier.designs[arm] for arm, runs in earlier.arms.items() if any(run.id in lost for run in runs)
+    ]
+    tuned = {arm.named: bool(arm.ranges) for arm in plan.arms}
     notices = []
     if lost and (changes := "; it ".join(_corpus_changes(earlier, plan))):
         notices.append(
@@ -25,30 +28,23 @@ def plan_changes(store: Store, plan: Plan) -> list[str]:
             f"So trial ids change, and the table and the report lose {len(lost):,} of the finished trials. "
             "Their results stay in the store, and return with the earlier corpus."
         )
-    elif edited := _with_another_trainer_source(earlier, plan, lost):
+    # A search has yet to name its trials.
+    elif changed := _names(d for d in designs if d.named in tuned and not (d.ranges and tuned[d.named])):
         notices.append(
-            f"The trainer's source or settings have changed for {', '.join(edited)}, so finished trials are "
-            "trained anew. Their results stay in the store, and return with the earlier source and settings."
+            f"The design, settings or trainer's source have changed in arm {changed}, so finished trials "
+            "leave the table and the report. They stay in the store, and return if you change back."
         )
-    known = {*plan.left_out, *(arm.named for arm in plan.arms)}  # the plan itself says what it left out
-    gone = dict.fromkeys(
-        design.named
-        for arm, design in earlier.designs.items()
-        if design.named not in known and any(trial.id in lost for trial in earlier.arms[arm])
-    )
-    if gone:
+    # The plan itself says what it left out.
+    if gone := _names(d for d in designs if d.named not in tuned and d.named not in plan.left_out):
         notices.append(
-            f"Of the last run's arms, this one lacks {', '.join(gone)}, and so do the table and the report. "
+            f"Of the last run's arms, this one lacks {gone}, and so do the table and the report. "
             "The results stay in the store, and return when you run with those arms again."
         )
     return notices
 
 
-def _with_another_trainer_source(earlier: PlanRecord, plan: Plan, lost: set[str]) -> list[str]:
-    """The arms in which a finished run of a user's trainer has a new id. Editing a comment is enough."""
-    finished = {(arm, *run[1:]) for arm, runs in earlier.arms.items() for run in runs if run.id in lost}
-    own = (entry for entry in plan.fixed if entry.trial.trainer_digest)
-    return list(dict.fromkeys(arm for arm, trial in own if (arm, *PlannedTrial.of(trial)[1:]) in finished))
+def _names(designs: Iterable[DesignRecord]) -> str:
+    return ", ".join(dict.fromkeys(design.named for design in designs))
 
 
 def _corpus_changes(earlier: PlanRecord, plan: Plan) -> Iterator[str]:

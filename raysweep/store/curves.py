@@ -19,6 +19,7 @@ def load_curves(
     store = sweep if isinstance(sweep, Store) else Store(sweep)
     plan = store.read_plan()
     ids = plan.ids if tuning else plan.design_ids
+    trials = [trials] if isinstance(trials, str) else trials
     metrics = metrics_of(plan.task)
     rows = [
         (result.trial.id, code, point.step, point.loss, *(metric.of(counts) for metric in metrics))

@@ -2,10 +2,10 @@
 
 import json
 
+from raysweep.paths import MARKER
 from raysweep.store.files import Files, StoreError
 
 FORMAT = 2
-MARKER = "raysweep.json"
 PLAN = "plan.json"
 
 

@@ -13,7 +13,7 @@ from raysweep.errors import RaysweepError
 from raysweep.study.arms import NOTHING_TO_TUNE, Arm, Values, grid
 from raysweep.study.building import TrialBuilder, in_corpus_codes
 from raysweep.study.limits import check_count, check_design, check_languages
-from raysweep.study.problems import near_misses
+from raysweep.study.problems import endless_warmups, near_misses
 from raysweep.study.reading import Overrides, SpaceSource, read_space
 from raysweep.study.search import TUNING_SEED, Search
 from raysweep.study.space import BUILT_IN_TRAINERS, ArmKeys, SearchSpace
@@ -85,8 +85,8 @@ class Plan:
     @property
     def notices(self) -> tuple[str, ...]:
         """What a user should be told before it runs."""
-        left_out = left_out_notice(self.left_out)
-        return (*self.corpus.notices, *near_misses(self.arms), *([left_out] if left_out else []))
+        doubts = (*near_misses(self.arms), *endless_warmups(self.arms), left_out_notice(self.left_out))
+        return (*self.corpus.notices, *filter(None, doubts))
 
     def __repr__(self) -> str:
         arms = [arm.name for arm in self.arms[:5]] + ["…"] * (len(self.arms) > 5)

@@ -57,6 +57,15 @@ def near_misses(arms: Iterable[Arm]) -> Iterator[str]:
                 yield f"{opening} as a range, write `{kind}`."
 
 
+def endless_warmups(arms: Iterable[Arm]) -> Iterator[str]:
+    for named in dict.fromkeys(arm.named for arm in arms if _never_warm(arm)):
+        yield f"In arm {named}, `train.warmup` lasts past `train.max_steps`, so the rate never reaches `lr`."
+
+
+def _never_warm(arm: Arm) -> bool:
+    return arm.train.warmup > arm.train.step_cap(1) and "warmup" not in arm.ranges
+
+
 def describe(error: ValidationError) -> str:
     """One sentence for each key that is at fault."""
     by_key: dict[tuple[str, ...], list[Any]] = {}

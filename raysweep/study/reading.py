@@ -165,6 +165,10 @@ def _set(document: dict[str, Any], key: str, value: Any) -> None:
         # A copy, since a YAML alias may share the mapping with another arm. One range replaces another.
         section[parent] = {} if is_range(child) else dict(child)
         section = section[parent]
+    if parents == ["arms"] and isinstance(value, dict) and section.get(last):
+        for name, setting in value.items():  # an arm that is there keeps its other keys
+            _set(document, f"{key}.{name}", setting)
+        return
     if not parents or (parents[0] == "arms" and len(parents) == 2):
         # `--set model={width: 64}` changes the width alone, as it does in an arm.
         if last in (*SECTIONS, "tune") and isinstance(value, dict) and isinstance(section.get(last), dict):

@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import inspect
 import sys
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
@@ -78,7 +79,8 @@ class TrainerSource:
         return kind
 
     def _class(self) -> type[Trainer]:
-        with blamed_on(f"importing the trainer {self.origin}"):
+        # What it prints would spoil `plan --json`.
+        with redirect_stdout(sys.stderr), blamed_on(f"importing the trainer {self.origin}"):
             module = importlib.import_module(self.origin) if self.code is None else self._run()
         kind = getattr(module, self.name, None)
         if not isinstance(kind, type):

@@ -22,6 +22,7 @@ SearchAlg = Callable[[], "Searcher"]
 
 # One for all searches. Every k then starts from the same samples, and differs only by what suits it.
 _SEED = 0
+_REDRAWS = 100
 
 
 def start_planner(plan: Plan, store: Store, search_alg: SearchAlg | None = None) -> Planner:
@@ -127,10 +128,17 @@ def _random() -> "Searcher":
             self, metric: str | None, mode: str | None, config: dict, **spec: Any
         ) -> bool:
             self._space, self._generator = config, np.random.default_rng(_SEED)
+            self._tried: set[str] = set()
             return True
 
         def suggest(self, trial_id: str) -> dict[str, Any]:
-            return {name: domain.sample(random_state=self._generator) for name, domain in self._space.items()}
+            """Among few choices, a sample comes twice only once the others have come."""
+            for _ in range(_REDRAWS):
+                sample = {name: own.sample(random_state=self._generator) for name, own in self._space.items()}
+                if repr(sample) not in self._tried:
+                    break
+            self._tried.add(repr(sample))
+            return sample
 
         def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
             pass

@@ -57,6 +57,13 @@ def test_stray_blank_lines_do_not_make_sentences_of_a_word_list(tmp_path):
     assert [len(split) for split in (language.train, language.dev, language.test)] == [400, 50, 50]
 
 
+def test_a_sweep_inside_the_corpus_folder_is_passed_over(tmp_path):
+    put(tmp_path / "xx/train.norm", norm_text(numbered("s", 20)))
+    for name in ("raysweep.json", "results/0.json"):
+        put(tmp_path / "outputs/sweep" / name, "{}")
+    assert load_corpus(tmp_path).notices == ()
+
+
 def test_raw_words_with_a_space_are_pointed_out(tmp_path):
     put(tmp_path / "xx/train.csv", "raw,norm\n" + "ok,ok\n" * 300 + "u r,you are\n")
     (notice,) = load_corpus(tmp_path).notices

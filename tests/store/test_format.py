@@ -31,6 +31,7 @@ def test_results_and_curves_are_all_there(copy, kept, done, steps):
     pd.testing.assert_frame_equal(load_results(sweep)[then.columns], then)
     assert read_status(sweep).done == done
     curves = load_curves(sweep).query("language == 'de'")
+    assert set(load_curves(sweep, trials=curves.trial.iloc[0]).trial) == {curves.trial.iloc[0]}
     assert sorted(curves.groupby("trial").step.agg(list)) == steps
 
 

@@ -223,7 +223,11 @@ def test_a_corpus_that_is_read_differently_is_named_with_what_it_costs(disk):
     fill(disk, PLAN, 0)
     assert plan_changes(disk, other) == []  # nothing is lost yet
     fill(disk, PLAN, 3)
-    assert plan_changes(disk, PLAN) == plan_changes(disk, small_plan("train.lr=0.1")) == []
+    assert plan_changes(disk, PLAN) == plan_changes(disk, small_plan("seeds=0,1,2,3")) == []
+    for change in ("train.lr=0.1", "k=3"):
+        assert re.search(
+            "have changed in arm growing.*leave the table", *plan_changes(disk, small_plan(change))
+        )
     assert re.search("now has synth-d; it no longer has synth-c.*lose 3 of", *plan_changes(disk, other))
 
 

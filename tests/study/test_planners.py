@@ -192,6 +192,12 @@ def test_a_sample_with_a_failed_run_loses_and_a_search_without_any_other_chooses
     assert drive(tuned(), store)[0].searches[0].chosen == best.chosen
 
 
+def test_a_random_search_tries_each_choice_before_it_repeats_one(store):
+    rates = [1e-4, 1e-3, 1e-2]
+    ended, _ = drive(tuned(k=1, **{"train.lr": {"choice": rates}, "tune.samples": 3}), store)
+    assert sorted(sample["lr"] for sample in ended.searches[0].samples) == rates
+
+
 def test_arms_and_samples_that_are_equal_share_their_runs(store):
     planned = tuned(
         k=1,

@@ -259,7 +259,7 @@ def test_own_trainers_get_their_own_keys_and_ids(tmp_path):
     (tmp_path / "mine.py").write_text(f"{TRAINERS}# edited")
     assert ids(plan(space)) & ids(planned) == {built.id}
     (notice,) = plan_changes(store, plan(space))
-    assert "have changed for one,hidden=8, one,hidden=16, two,model.lr=1, so" in notice
+    assert "have changed in arm one, two, so" in notice
 
 
 @pytest.mark.parametrize(
@@ -338,3 +338,14 @@ def test_the_command_lists_trials_coverage_and_estimates(data):
 
     text = run("--set", "arms={'[/b]:smile:': {}}")
     assert all(part in text for part in ("408 trials", "[/b]:smile:", "Coverage", "H100", "Disk"))
+
+
+def test_a_warmup_that_outlasts_the_run_is_pointed_out():
+    assert plan("demo", overrides=["train.warmup=400"]).notices == ()
+    assert "never reaches `lr`" in plan("demo", overrides=["train.warmup=401"]).notices[0]
+
+
+def test_what_a_trainer_prints_as_it_is_imported_stays_out_of_the_json(tmp_path):
+    (tmp_path / "chatty.py").write_text(f"print('hello')\n{TRAINERS}")
+    done = CliRunner().invoke(app, ["plan", "demo", "--set", f"trainer={tmp_path}/chatty.py:One", "--json"])
+    assert json.loads(done.stdout)["trials"] and "hello" in done.stderr

@@ -149,6 +149,13 @@ def test_set_picks_arms(read):
     assert list(read(SPACE, "arms.new={budget: 9}").arms) == ["growing", "fixed", "new"]
 
 
+def test_set_changes_only_the_given_keys_of_an_arm(read):
+    fixed = read(SPACE, "arms.fixed.train.lr=0.1", "arms.fixed={seeds: [7], train: {warmup: 5}}").arms[
+        "fixed"
+    ]
+    assert (fixed.budget, fixed.seeds, fixed.train.given) == (20000, [7], {"lr": 0.1, "warmup": 5})
+
+
 def test_set_adds_an_arm_beside_the_default_one(read):
     assert list(read("seeds: [0]", "arms.small={budget: 5000}").arms) == ["default", "small"]
 
