@@ -154,7 +154,7 @@ def trainer(folder: Path, arguments: argparse.Namespace) -> Figures:
             )
 
     bare(100, cores)  # fills the file cache
-    steps = 100 * max(1, round(arguments.seconds / (bare(600, cores) / 6)))
+    steps = 100 * max(1, round(arguments.seconds / ((bare(1200, cores) - bare(200, cores)) / 10)))
     began = time.perf_counter()
     bare_training = bare(steps, trials)
     bare_seconds = time.perf_counter() - began
