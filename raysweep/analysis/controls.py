@@ -153,10 +153,8 @@ def still_improving(arm: ArmResults) -> Record:
     """The share of runs that the step cap ended with their best dev score in its last eighth."""
     runs = arm.runs.reindex(columns=["k", "best_step", "steps", "step_cap"]).astype(float)
     # Some run is always the longest. Only a length that recurs is a sign of a cap.
-    longest, recurring = (
-        runs.groupby("k")["steps"].transform("max"),
-        runs["steps"][runs["steps"].duplicated()],
-    )
+    longest = runs.groupby("k")["steps"].transform("max")
+    recurring = runs["steps"][runs["steps"].duplicated()]
     runs["step_cap"] = runs["step_cap"].fillna(longest.where(longest.isin(recurring), np.inf))
     runs["steps"] = runs["steps"].fillna(runs["step_cap"])
     runs = runs.dropna()

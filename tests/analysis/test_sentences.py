@@ -185,7 +185,7 @@ def test_a_flat_arm_is_not_said_to_decline():
 def test_a_comparison_over_fewer_languages_names_them():
     for_da = invented.table(slope=0.1, seed=1, arm="for_da").query("subset.str.contains('da')")
     text = headlines(raysweep.analyze(pd.concat([invented.table(), for_da])))
-    assert "Arm “for_da” (target da), over da only, declines more than “plain”" in text
+    assert "Arm “for_da” (target da; compared over da only) declines more than “plain”" in text
 
 
 def test_the_comparison_with_the_paper_names_another_arm():

@@ -39,9 +39,10 @@ def controls(summary: Record) -> Iterator[Finding]:
     for name, arm in compared.items():
         comparison = arm["versus_plain"]
         overall, decline = comparison["overall"], comparison["decline"]
-        title = quoted(name) + (f" ({settings(arm['changes'])})" if arm["changes"] else "")
+        about = [settings(arm["changes"])] if arm["changes"] else []
         if comparison["languages"] != plain_arm(summary)["included"]:
-            title += f", over {words.some(comparison['languages'])} only,"
+            about.append(f"compared over {words.some(comparison['languages'])} only")
+        title = quoted(name) + (f" ({'; '.join(about)})" if about else "")
         level = f"{t.label} at {values_of_k([at['k'] for at in comparison['by_k']])}"
         test, what = (decline, t.decline) if decline else (overall, level)
         difference = _difference(test, comparison, len(compared))
@@ -59,9 +60,7 @@ def controls(summary: Record) -> Iterator[Finding]:
             differing.append((overall["difference"], (f"{headline}.", detail)))
         else:
             verdict = "There are too few runs to test the" if test["p"] is None else "There is no clear"
-            rest.setdefault(f"{verdict} difference in {what}", {})[name] = (
-                f"{title.rstrip(',')}, {difference}"
-            )
+            rest.setdefault(f"{verdict} difference in {what}", {})[name] = f"{title}, {difference}"
 
     differing.sort(key=lambda each: -abs(each[0]))
     yield from (finding for _, finding in differing[:MOST_NAMED])
