@@ -11,7 +11,8 @@ from raysweep.analysis.scale import Scale
 from raysweep.store import Store
 from raysweep.store.curves import load_curves
 
-WORDS, MISTAKES = ("seen", "unseen"), ("missed", "wrong", "broken")
+WORDS = ("seen", "unseen")
+MISTAKES = {"missed": "missed edits", "wrong": "wrong edits", "broken": "right words broken"}
 MISTAKE_COLUMNS = [f"{words}_{mistake}" for words in WORDS for mistake in MISTAKES]
 # A curve is read from each trial's own file, so a large sweep's are sampled.
 MOST_CURVES = 12

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, get_args
 
@@ -10,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raysweep.scoring import ACCURACY, Metric
+from raysweep.scoring import ACCURACY, Errors, Metric, Mistakes
 from raysweep.store import marker
 from raysweep.store.records import PlanRecord, Result
 from raysweep.store.store import Store
@@ -23,11 +24,7 @@ _SEAL = ".results.seal"  # matches for as long as neither the table nor what it 
 
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _SPLITS = ("dev", "test")
-_MISTAKES = [
-    (among, kind)
-    for among in ("seen", "unseen")
-    for kind in ("tokens", "changed", "missed", "wrong", "broken")
-]
+_MISTAKES = [(among.name, kind.name) for among in fields(Errors) for kind in fields(Mistakes)]
 
 
 def _kind(annotation: Any) -> type:

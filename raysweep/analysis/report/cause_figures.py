@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from raysweep.analysis.diagnosis import WORDS
+from raysweep.analysis.diagnosis import MISTAKES, WORDS
 from raysweep.analysis.estimate import Record
 from raysweep.analysis.report import drawing, words
 from raysweep.analysis.report.drawing import MOST_PANELS, PAGE, Drawn, Series, look, short
@@ -102,11 +102,11 @@ def _errors(summary: Record) -> Iterator[Drawn]:
     errors = plain_arm(summary)["errors"]
     if not errors or len(errors) < 2:
         return
-    key = [Series(label, [], look(index)) for index, label in enumerate(words.MISTAKES.values())]
+    key = [Series(label, [], look(index)) for index, label in enumerate(MISTAKES.values())]
     figure, panels = drawing.panels(len(WORDS), key, "errors")
     for among, axes in zip(WORDS, panels, strict=True):
         points = [{"k": at["k"], **at[among]} for at in errors]
-        for kind, series in zip(words.MISTAKES, key, strict=True):
+        for kind, series in zip(MISTAKES, key, strict=True):
             drawing.draw_frontiers(axes, [series._replace(points=points)], kind, [p["k"] for p in points], 12)
         axes.set_title(f"{capital(among)} words", loc="left", fontweight="bold")
     drawing.share_scale(panels)

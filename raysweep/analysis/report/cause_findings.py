@@ -187,13 +187,12 @@ def errors(summary: Record) -> Iterator[Finding]:
     }
     costs = {kind: sum(growth[kind].values()) for kind in MISTAKES}
     parts = [
-        f"{words.MISTAKES[kind]}, {number(costs[kind], sign='+')} ({number(growth[kind]['seen'], sign='+')} "
+        f"{MISTAKES[kind]}, {number(costs[kind], sign='+')} ({number(growth[kind]['seen'], sign='+')} "
         "on words seen in training)"
         for kind in MISTAKES
     ]
     yield (
-        "The kind of error that grows most with k is "
-        f"{words.MISTAKES[max(MISTAKES, key=costs.__getitem__)]}.",
+        f"The kind of error that grows most with k is {MISTAKES[max(MISTAKES, key=costs.__getitem__)]}.",
         f"From {values_of_k(curse['low_k'])} to {values_of_k(curse['high_k'])}, the {t.label} lost to each "
         f"kind changes by: {'; '.join(parts)}.",
     )

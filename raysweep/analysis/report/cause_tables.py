@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from raysweep.analysis.diagnosis import WORDS
+from raysweep.analysis.diagnosis import MISTAKES, WORDS
 from raysweep.analysis.estimate import Record
 from raysweep.analysis.report import words
 from raysweep.analysis.report.formats import Column, Table, interval
@@ -156,7 +156,7 @@ def partners(summary: Record) -> Table:
 
 def errors(summary: Record) -> Table:
     arm, t = plain_arm(summary), terms(summary)
-    kinds = {(among, kind): f"{label}, {among}" for kind, label in words.MISTAKES.items() for among in WORDS}
+    kinds = {(among, kind): f"{label}, {among}" for kind, label in MISTAKES.items() for among in WORDS}
     columns = [K, Column("runs", "Runs", "count")]
     columns += [Column(f"{among}_{kind}", capital(label), "score") for (among, kind), label in kinds.items()]
     rows = [[at["k"], at["runs"], *(at[among][kind] for among, kind in kinds)] for at in arm["errors"] or ()]

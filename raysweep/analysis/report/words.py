@@ -13,7 +13,6 @@ Finding = tuple[str, str]  # a headline, and the evidence for it
 
 UNKNOWN = "–"
 HELD_OUT = "†"
-MISTAKES = {"missed": "missed edits", "wrong": "wrong edits", "broken": "right words broken"}
 
 
 class Terms(NamedTuple):
