@@ -46,27 +46,25 @@ def test_a_live_driver_keeps_others_out_and_a_killed_one_does_not(store, monkeyp
             store.check_reachable(token)
 
 
-def test_a_driver_on_another_machine_is_judged_by_its_lease(bucket, monkeypatch):
+def check_judged_by_its_lease(store, monkeypatch, meanwhile=lambda: None):
+    """A driver on another machine keeps others out while it lives, and no longer."""
     monkeypatch.setattr(lock, "_process_table", lambda: "another machine")
-    with driver(bucket) as process:
-        with pytest.raises(StoreError, match="already running"), bucket.lock():
+    with driver(store) as process:
+        meanwhile()
+        with pytest.raises(StoreError, match="already running"), store.lock():
             pass
         process.kill()
     monkeypatch.setattr(lock, "SILENCE_SECONDS", 0.5)
-    with bucket.lock() as token:
-        assert lock.holds(bucket.files, token)
+    with store.lock() as token:
+        assert lock.holds(store.files, token)
+
+
+def test_a_driver_on_another_machine_is_judged_by_its_lease(bucket, monkeypatch):
+    check_judged_by_its_lease(bucket, monkeypatch)
 
 
 def test_a_shared_folder_whose_locks_stay_on_one_machine_is_judged_by_its_lease(disk, monkeypatch):
-    monkeypatch.setattr(lock, "_process_table", lambda: "another machine")
-    with driver(disk) as process:
-        (disk.folder / ".lock").unlink()  # so this process locks another file
-        with pytest.raises(StoreError, match="already running"), disk.lock():
-            pass
-        process.kill()
-    monkeypatch.setattr(lock, "SILENCE_SECONDS", 0.5)
-    with disk.lock() as token:
-        assert lock.holds(disk.files, token)
+    check_judged_by_its_lease(disk, monkeypatch, (disk.folder / ".lock").unlink)  # so we lock another file
 
 
 @pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
@@ -75,14 +73,7 @@ def test_a_folder_without_file_locks_is_judged_by_its_lease(disk, monkeypatch, n
         raise OSError(number, "no locks here")
 
     monkeypatch.setattr(fcntl, "flock", no_flock)
-    monkeypatch.setattr(lock, "_process_table", lambda: "another machine")
-    with driver(disk) as process:
-        with pytest.raises(StoreError, match="already running"), disk.lock():
-            pass
-        process.kill()
-    monkeypatch.setattr(lock, "SILENCE_SECONDS", 0.5)
-    with disk.lock() as token:  # though the killed driver's `.lock` is still there
-        assert lock.holds(disk.files, token)
+    check_judged_by_its_lease(disk, monkeypatch)  # though the killed driver's `.lock` is still there
 
 
 def test_of_drivers_that_start_together_one_runs(store, monkeypatch):
