@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from raysweep.cli.common import AsJson, print_json
-from raysweep.collector import skip_last_collection
 from raysweep.errors import RaysweepError
 
 app = typer.Typer()
@@ -73,7 +72,6 @@ def analyze(
     from raysweep import analysis
     from raysweep.analysis.terminal import print_summary
 
-    skip_last_collection()
     summary = analysis.analyze(
         source,
         output,

@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from raysweep.cli.common import ColumnsOption, Data, Overrides, Space, TaskOption, parse_columns
-from raysweep.collector import skip_last_collection
 
 app = typer.Typer()
 
@@ -55,8 +54,6 @@ def run(
     from raysweep.tuning.options import Options, load_callback
     from raysweep.tuning.signals import Interrupted
 
-    if not callback:  # which may never close its files
-        skip_last_collection()
     try:
         options = Options(
             address=address,
